@@ -1,0 +1,116 @@
+//! What the journal's lines say.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::paging::{Digest, Scope};
+use crate::traversal::{Caveats, Completion, Reason, Stamp, TraversalId, View};
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event<'a> {
+    /// The proxy began to serve, under the policy with this fingerprint.
+    Start { version: &'static str, policy: Digest },
+    /// A call is about to go upstream.
+    Request {
+        #[serde(flatten)]
+        call: Call<'a>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        write: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        traversal: Option<TraversalId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        page: Option<u64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        page_size: Option<u64>,
+        /// The fingerprint of the cursor that the request carried.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cursor: Option<Digest>,
+    },
+    /// That call is over. There is no status if the agent hung up first.
+    Response {
+        request: RequestId,
+        status: Option<u16>,
+        /// The records on this page.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        records: Option<u64>,
+        /// The call was made again because a pooled connection died.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        resent: bool,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// A call was refused, and did not go upstream.
+    Refusal {
+        #[serde(flatten)]
+        call: Call<'a>,
+        status: u16,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// The agent hung up before a page was written, so the verdict of its `response` is withdrawn.
+    Undelivered { request: RequestId, traversal: TraversalId },
+    /// The agent ended a traversal.
+    Stop { request: RequestId, run: &'a str, traversal: TraversalId, finding: Option<&'a str> },
+}
+
+/// Who asked for what, as far as that is known.
+#[derive(Debug, Serialize)]
+pub(crate) struct Call<'a> {
+    pub(crate) request: RequestId,
+    pub(crate) run: Option<&'a str>,
+    pub(crate) agent: Option<&'a str>,
+    pub(crate) upstream: Option<&'a str>,
+    #[serde(flatten)]
+    pub(crate) scope: &'a Scope,
+}
+
+/// What the agent was told.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Verdict {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traversal: Option<TraversalId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completion: Option<Completion>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Caveats::is_empty")]
+    caveats: Caveats,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    view: Option<View>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seen: Option<crate::traversal::Seen>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<Digest>,
+}
+
+impl Verdict {
+    pub(crate) fn new(stamp: Option<&Stamp>, refused: Option<Reason>) -> Self {
+        stamp.map_or(Self { reason: refused, ..Self::default() }, |stamp| Self {
+            traversal: Some(stamp.traversal),
+            completion: Some(stamp.completion),
+            reason: Some(stamp.reason),
+            caveats: stamp.caveats,
+            view: stamp.view,
+            seen: Some(stamp.seen),
+            next_cursor: stamp.cursor,
+        })
+    }
+}
+
+/// Spelled `r` and 16 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RequestId(pub(crate) u64);
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "r{:016x}", self.0)
+    }
+}
+
+impl Serialize for RequestId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

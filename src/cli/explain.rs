@@ -1,0 +1,139 @@
+//! `pagewarden explain`.
+
+use std::fmt::Write;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use serde_json::json;
+
+use super::{Common, Outcome};
+use crate::budget::Span;
+use crate::credential::random;
+use crate::paging::{Key, Located, Numbering, Position, Request};
+use crate::policy::{Policy, Writes};
+use crate::text::Visible;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// GET, POST and so on
+    method: String,
+    /// /NAME/PATH?QUERY, or the whole URL at the proxy or at the API
+    url: String,
+    /// Show the budgets and rights of this agent [default: the only one]
+    #[arg(long)]
+    agent: Option<String>,
+    /// A header of the request, as `Name: value`
+    #[arg(short = 'H', long)]
+    header: Vec<String>,
+    /// The body of the request: JSON or a form
+    #[arg(short, long, visible_alias = "body", default_value = "", hide_default_value = true)]
+    data: String,
+}
+
+pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
+    let policy = Policy::load(&common.policy)?;
+    let names = |names: Vec<&str>| names.join(", ");
+    let agent = match (&arguments.agent, &policy.agents[..]) {
+        (None, [only]) => Some(only),
+        (None, _) => None,
+        (Some(name), agents) => Some(agents.iter().find(|agent| *agent.name == *name).ok_or_else(|| {
+            format!(
+                "the policy has no agent `{}`; it has: {}",
+                Visible(name),
+                names(agents.iter().map(|agent| &*agent.name).collect())
+            )
+        })?),
+    };
+    let (upstream, target) = destination(&policy, &arguments.url).ok_or_else(|| {
+        let known = names(policy.upstreams.iter().map(|upstream| &*upstream.name).collect());
+        format!("this URL leads to no upstream; write /NAME/PATH, where NAME is one of: {known}")
+    })?;
+    let upstream = &policy.upstreams[upstream];
+    let method: Method = arguments
+        .method
+        .to_ascii_uppercase()
+        .parse()
+        .map_err(|_| "the method comes first, as in `explain GET /api/items`")?;
+    let headers = headers(arguments)?;
+    let request = Request::new(&method, &target, &headers, arguments.data.as_bytes())?;
+    let listing = upstream.lists.find(&request)?;
+
+    let is_read = upstream.is_read(&request, listing.as_ref());
+    let allowed = is_read || upstream.writes(agent) == Writes::Allow;
+    let mut data = json!({"upstream": upstream.name, "agent": agent.map(|agent| &agent.name), "write": !is_read, "allowed": allowed, "rule": null});
+    let mut text = format!("Upstream: {} ({})\n", upstream.name, upstream.lists.base);
+    writeln!(
+        text,
+        "Call: {}",
+        if is_read {
+            "a read"
+        } else if allowed {
+            "a write, allowed"
+        } else {
+            "a write, refused (write_refused)"
+        }
+    )?;
+
+    if let Some(listing) = listing {
+        let (rule, ask) = (listing.rule, listing.ask(&Key::new(random()))?);
+        let position = match (ask.position, rule.habits().numbering) {
+            (Position::First, _) => "page one".to_owned(),
+            (Position::Number(number), Some(Numbering::Pages)) => format!("page {}", number.saturating_add(1)),
+            (Position::Number(number), _) => format!("after {number} records"),
+            (Position::Cursor(_), _) => "a cursor".to_owned(),
+        };
+        let budget = policy.traversal_budget(agent, rule);
+        let (scope, deadline) = (listing.scope(), Span(budget.deadline));
+        writeln!(text, "Rule: {}\nScope: {scope}\nFingerprint: {}\nPosition: {position}", rule.route, ask.query)?;
+        writeln!(text, "Page size: {}", ask.size.map_or("the API's default".to_owned(), |size| size.to_string()))?;
+        writeln!(text, "End: {}", rule.end_signal)?;
+        writeln!(
+            text,
+            "Traversal budget: {} pages, {} records, {deadline}, {} retries for each page",
+            budget.pages, budget.records, budget.retries
+        )?;
+        data["rule"] = json!(rule.route.to_string());
+        data["scope"] = json!(scope.to_string());
+        data["fingerprint"] = json!(ask.query);
+        data["position"] = json!(position);
+        data["page_size"] = json!(ask.size);
+        data["end"] = json!(rule.end_signal);
+        data["budget"] = json!({"pages": budget.pages, "records": budget.records, "deadline": deadline.to_string(), "retries": budget.retries});
+    } else {
+        writeln!(text, "Rule: none, so the call costs one request and gets no verdict")?;
+    }
+
+    let run = agent.map_or(policy.run_budget, |agent| agent.run_budget);
+    let window = Span(run.window);
+    writeln!(text, "Run budget: {} requests, {} pages, {} records in {window}", run.requests, run.pages, run.records)?;
+    data["run_budget"] =
+        json!({"requests": run.requests, "pages": run.pages, "records": run.records, "window": window.to_string()});
+    common.print(&data, &text)
+}
+
+/// The upstream's number, and the target after its base URL.
+fn destination(policy: &Policy, url: &str) -> Option<(usize, String)> {
+    let at_api = policy.upstreams.iter().enumerate().filter_map(|(number, upstream)| {
+        match upstream.lists.base.locate(url, "") {
+            Located::Inside(target) if url.contains("://") && !url.starts_with('/') => Some((number, target)),
+            _ => None,
+        }
+    });
+    // Of two upstreams on one host, the one with the longer base path is meant.
+    at_api.min_by_key(|(_, target)| target.len()).or_else(|| {
+        let absolute = url.parse::<Uri>().ok().filter(|uri| uri.scheme().is_some());
+        let target = absolute.as_ref().and_then(Uri::path_and_query).map_or(url, |target| target.as_str());
+        policy.mounted(&format!("/{}", target.trim_start_matches('/'))).map(|(number, rest)| (number, rest.to_owned()))
+    })
+}
+
+/// As with curl, a body is a form unless a header says otherwise.
+fn headers(arguments: &Arguments) -> Result<HeaderMap, &'static str> {
+    let parse = |line: &String| {
+        let (name, value) = line.split_once(':')?;
+        Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
+    };
+    let mut headers: HeaderMap =
+        arguments.header.iter().map(parse).collect::<Option<_>>().ok_or("write a header like `-H 'Name: value'`")?;
+    headers.entry(http::header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
+    Ok(headers)
+}

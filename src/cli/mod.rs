@@ -1,0 +1,108 @@
+//! The command line: arguments and output for each command.
+
+mod check;
+mod explain;
+mod init;
+mod serve;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::prelude::*;
+
+use crate::policy::Mistake;
+use crate::proxy::StartError;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+/// Keeps an agent's paginated API calls within a budget, and tells it what it did not see.
+#[derive(Parser)]
+#[command(version, after_help = "Start with `pagewarden demo`.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// The policy file
+    #[arg(long, global = true, value_name = "FILE", default_value = "pagewarden.toml", display_order = 100)]
+    policy: PathBuf,
+    /// Print data as JSON
+    #[arg(long, global = true, display_order = 101)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the proxy deal with a built-in, misbehaving API
+    Demo {
+        /// Keep running afterwards, and print curl lines to try
+        #[arg(long, visible_alias = "keep-running")]
+        serve: bool,
+    },
+    /// Write a starter policy, and a token for its agent
+    Init(init::Arguments),
+    /// Check a policy and the secrets that it names
+    Check(check::Arguments),
+    /// Show the rule, fingerprint and budget for a request, without sending it
+    Explain(explain::Arguments),
+    /// Run the proxy until SIGTERM or SIGINT
+    Serve,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Arguments { command, common } = Arguments::parse();
+    start_log(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    let outcome = match command {
+        Command::Demo { serve } => serve::block_on(crate::demo::run(common.json, serve.then_some(serve::stop_signal))),
+        Command::Init(arguments) => init::run(&common, &arguments),
+        Command::Check(arguments) => check::run(&common, &arguments),
+        Command::Explain(arguments) => explain::run(&common, &arguments),
+        Command::Serve => serve::run(&common),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let red = AnsiColor::BrightRed.on_default().bold();
+    let _ = match (error.downcast_ref::<io::Error>(), error.downcast_ref::<StartError>()) {
+        (Some(error), _) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        (_, Some(StartError::Policy(_))) => writeln!(anstream::stderr(), "{error}"),
+        _ if error.is::<Mistake>() => writeln!(anstream::stderr(), "{error}"),
+        _ => writeln!(anstream::stderr(), "{red}error{red:#}: {error}"),
+    };
+    ExitCode::FAILURE
+}
+
+/// `RUST_LOG` sets the level. Libraries are never heard: at their lower levels they print headers and URLs.
+fn start_log(default: LevelFilter) {
+    let wanted =
+        std::env::var("RUST_LOG").ok().filter(|wanted| !wanted.is_empty()).and_then(|wanted| wanted.parse().ok());
+    let colour = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
+    tracing_subscriber::registry()
+        .with(wanted.unwrap_or_else(|| Targets::new().with_default(default)))
+        .with(filter_fn(|event| event.target().starts_with("pagewarden")))
+        .with(
+            tracing_subscriber::fmt::layer()
+                .with_writer(io::stderr)
+                .with_ansi(colour)
+                .with_target(false)
+                .log_internal_errors(false),
+        )
+        .init();
+}
+
+impl Common {
+    /// Prints `data` if JSON was asked for, and `text` if not.
+    fn print(&self, data: &serde_json::Value, text: &str) -> Outcome {
+        let mut out = anstream::stdout();
+        Ok(if self.json { writeln!(out, "{data:#}") } else { writeln!(out, "{}", text.trim_end()) }?)
+    }
+}

@@ -1,0 +1,254 @@
+//! From a request and its rule to what it asks for: a query, a position and a page size.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use http::Method;
+use http::header::RANGE;
+
+use super::json::{Document, Node};
+use super::request::{Malformed, Parameter, Request};
+use super::route::Captures;
+use super::rule::{Numbering, Rule};
+use super::scope::Scope;
+use super::selector::{InRequest, Value};
+use super::{Digest, Key, MAX_CURSOR};
+
+/// Which part of a list is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Position {
+    First,
+    /// Pages or records after the first number, so never zero.
+    Number(u64),
+    Cursor(Digest),
+}
+
+impl Position {
+    pub(crate) fn numbered(after_first: u64) -> Self {
+        if after_first == 0 { Self::First } else { Self::Number(after_first) }
+    }
+}
+
+/// What a request asks of a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ask {
+    /// The same for every spelling, page and page size of one query.
+    pub(crate) query: Digest,
+    pub(crate) position: Position,
+    pub(crate) size: Option<u64>,
+    /// Query and position together, by which an issued link is known again.
+    pub(crate) link: Digest,
+    /// The request may have removed the end signal from its answer.
+    pub(crate) hides_end: bool,
+}
+
+/// A request and the rule that it falls under.
+#[derive(Debug)]
+pub(crate) struct Listing<'a> {
+    pub(crate) rule: &'a Arc<Rule>,
+    pub(super) request: &'a Request<'a>,
+    pub(super) captures: Captures<'a>,
+    pub(super) way: Way,
+}
+
+/// How a request came to fall under its rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Way {
+    Route,
+    /// A page linked to this path, which no route matches.
+    Link {
+        is_position: bool,
+    },
+}
+
+impl Listing<'_> {
+    pub(crate) fn ask(&self, key: &Key) -> Result<Ask, Malformed> {
+        self.check_placement()?;
+        let (query, position) = (self.fingerprint(), self.position(key)?);
+        let link = key.digest(&(query, position));
+        let ranged = self.request.headers.contains_key(RANGE)
+            && !self.rule.positions().any(|at| *at == InRequest::Header(RANGE));
+        let masked = self
+            .rule
+            .hidden
+            .as_ref()
+            .is_some_and(|hidden| hidden.holds(&|at| self.request.look(at, &self.captures)) != Ok(false));
+        Ok(Ask {
+            query,
+            position: match (position, self.way) {
+                (Position::First, Way::Link { is_position: true }) => Position::Cursor(link),
+                _ => position,
+            },
+            size: self.size()?,
+            link,
+            hides_end: ranged || masked,
+        })
+    }
+
+    /// The query in words, with no position in it.
+    pub(crate) fn scope(&self) -> Scope {
+        let in_path = |at: &InRequest| matches!(at, InRequest::Path(_));
+        let secret_path = self.way == (Way::Link { is_position: true }) || self.rule.cursor.iter().any(in_path);
+        let route = secret_path.then(|| self.rule.route.to_string());
+        let path = route.as_deref().and_then(|route| route.split_whitespace().nth(1)).unwrap_or(self.request.raw_path);
+        Scope::new(self.request.method, path, self.fields(), self.scoped_headers(), self.json_filters().as_deref())
+    }
+
+    fn position(&self, key: &Key) -> Result<Position, Malformed> {
+        let number = |selectors: &[InRequest], numbering| {
+            let Some((at, value)) = self.value(selectors)? else { return Ok(0) };
+            let first = self.rule.first(numbering);
+            value
+                .count()
+                .and_then(|number| number.checked_sub(first))
+                .ok_or_else(|| Malformed::NotANumber(at.clone(), first))
+        };
+        let (page, offset) =
+            (number(&self.rule.page, Numbering::Pages)?, number(&self.rule.offset, Numbering::Offsets)?);
+        match self.value(&self.rule.cursor)? {
+            None if self.rule.page.is_empty() || offset == 0 => Ok(Position::numbered(page.max(offset))),
+            // A number beside a cursor may skip records, so together they are another cursor.
+            cursor => {
+                self.rule.cursor_at(key, &cursor.map(|(_, value)| value.text()).unwrap_or_default(), [page, offset])
+            }
+        }
+    }
+
+    fn size(&self) -> Result<Option<u64>, Malformed> {
+        let Some((at, value)) = self.value(&self.rule.size)? else { return Ok(None) };
+        // To many APIs a negative size means "all".
+        let unbounded =
+            || value.text().strip_prefix(b"-").and_then(|digits| Value::Text(digits.into()).count()).map(|_| u64::MAX);
+        value.count().or_else(unbounded).map(Some).ok_or_else(|| Malformed::NotANumber(at.clone(), 0))
+    }
+
+    /// The value that the request has at any of `selectors`, unless it is blank.
+    fn value<'s>(&self, selectors: &'s [InRequest]) -> Result<Option<(&'s InRequest, Value<'_>)>, Malformed> {
+        let mut found: Option<(_, Value<'_>)> = None;
+        for at in selectors {
+            let conflict = || Malformed::TwoValues(at.clone());
+            let Some(value) = self.request.look(at, &self.captures).map_err(|_| conflict())? else { continue };
+            if !value.is_blank() && found.get_or_insert((at, value.clone())).1.text() != value.text() {
+                return Err(conflict());
+            }
+        }
+        Ok(found)
+    }
+
+    /// Refuses what a server might take for the position while the rule takes it for a filter: the
+    /// later page that came back would pass for page one.
+    fn check_placement(&self) -> Result<(), Malformed> {
+        let request = self.request;
+        let reads_body = self.rule.request_selectors().any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)));
+        if reads_body && !request.body.is_empty() && request.json.is_none() && !self.reads_form() {
+            return Err(Malformed::Body);
+        }
+        let declared = |at: InRequest| self.rule.unfiltered().chain(&*self.rule.scope).any(|own| *own == at);
+        for at in self.rule.positions() {
+            let stray = |fields: &[Parameter<'_>], name: &str, place: fn(String) -> InRequest| {
+                (fields.iter().filter(|field| field.value.as_ref().is_some_and(|value| !value.is_empty())))
+                    .filter(|field| {
+                        field.name.strip_suffix(b"[]").unwrap_or(&field.name).eq_ignore_ascii_case(name.as_bytes())
+                    })
+                    .any(|field| !declared(place(String::from_utf8_lossy(&field.name).into_owned())))
+            };
+            let name = match at {
+                InRequest::Query(name) | InRequest::Form(name) => Some(name),
+                InRequest::Body(pointer) => pointer.steps().first().filter(|_| pointer.steps().len() == 1),
+                InRequest::Path(_) | InRequest::Header(_) => None,
+            };
+            let in_fields = name.is_some_and(|name| {
+                stray(&request.query, name, InRequest::Query) || stray(&request.form, name, InRequest::Form)
+            });
+            let in_json = matches!((at, &request.json), (InRequest::Body(pointer), Some(json)) if other_case(json.root(), pointer.steps()));
+            if in_fields || in_json {
+                return Err(Malformed::Misplaced(at.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn fingerprint(&self) -> Digest {
+        let path: Vec<&[u8]> = match self.way {
+            Way::Route => (self.captures.iter())
+                .filter(|(name, _)| !self.rule.unfiltered().any(|at| matches!(at, InRequest::Path(own) if own == name)))
+                .map(|(_, text)| &**text)
+                .collect(),
+            Way::Link { .. } => self.request.path.segments().iter().map(|segment| &**segment).collect(),
+        };
+        let mut fields: Vec<_> = self.fields().collect();
+        fields.sort_unstable();
+        let opaque = self.request.json.is_none() && !self.reads_form();
+        let body = if opaque { Some(self.request.body.into()) } else { self.json_filters().map(Cow::from) };
+        let method = if self.request.method == Method::HEAD { &Method::GET } else { self.request.method };
+        let headers: Vec<_> = self.scoped_headers().collect();
+        Digest::of(&(
+            self.rule.identity,
+            self.way == Way::Route,
+            method.as_str(),
+            path,
+            fields,
+            headers,
+            body.unwrap_or_default(),
+        ))
+    }
+
+    /// Whether the body is taken as a form. One that is also JSON is, only if the rule reads a form.
+    fn reads_form(&self) -> bool {
+        !self.request.form.is_empty()
+            && (self.request.json.is_none() || self.rule.request_selectors().any(|at| matches!(at, InRequest::Form(_))))
+    }
+
+    /// The filters in the query and the form. Clients drop blank ones when they follow a link.
+    fn fields(&self) -> impl Iterator<Item = &Parameter<'_>> {
+        let is_filter = |field: &Parameter<'_>, in_form: bool| {
+            let names_it = |at: &InRequest| match at {
+                InRequest::Query(name) => !in_form && *name.as_bytes() == *field.name,
+                InRequest::Form(name) => in_form && *name.as_bytes() == *field.name,
+                _ => false,
+            };
+            field.value.as_ref().is_none_or(|value| !value.is_empty()) && !self.rule.unfiltered().any(names_it)
+        };
+        let form = if self.reads_form() { &self.request.form[..] } else { &[] };
+        (self.request.query.iter().filter(move |field| is_filter(field, false)))
+            .chain(form.iter().filter(move |field| is_filter(field, true)))
+    }
+
+    fn scoped_headers(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let named =
+            self.rule.scope.iter().filter_map(|at| if let InRequest::Header(name) = at { Some(name) } else { None });
+        named.flat_map(|name| self.request.headers.get_all(name).iter().map(|value| (name.as_str(), value.as_bytes())))
+    }
+
+    fn json_filters(&self) -> Option<Vec<u8>> {
+        let json = self.request.json.as_ref().filter(|_| !self.reads_form())?;
+        let pointers = self
+            .rule
+            .unfiltered()
+            .filter_map(|at| if let InRequest::Body(pointer) = at { Some(pointer.steps()) } else { None });
+        Some(json.root().canonical(&pointers.collect::<Vec<_>>())).filter(|filters| filters != b"{}")
+    }
+}
+
+/// Whether a member on the way along `steps` is spelled in another letter case, which some parsers accept.
+fn other_case(node: Node<'_>, steps: &[String]) -> bool {
+    let Some((step, rest)) = steps.split_first() else { return false };
+    (node.members().filter(|(name, _)| name.eq_ignore_ascii_case(step.as_bytes())))
+        .any(|(name, child)| *name != *step.as_bytes() || other_case(child, rest))
+}
+
+impl Rule {
+    /// The position that a cursor's text stands for, with the page and offset sent beside it.
+    pub(super) fn cursor_at(&self, key: &Key, text: &[u8], numbers: [u64; 2]) -> Result<Position, Malformed> {
+        if text.len() > MAX_CURSOR {
+            return Err(Malformed::LongCursor);
+        }
+        // An object is the same cursor when it travels as text in a query.
+        let mut text = Document::parse(text).map_or(Cow::from(text), |json| json.root().canonical(&[]).into());
+        // A `+` that the client did not escape arrives as a blank.
+        if text.contains(&b' ') && self.cursor.iter().any(|at| matches!(at, InRequest::Query(_) | InRequest::Form(_))) {
+            text.to_mut().iter_mut().filter(|byte| **byte == b' ').for_each(|byte| *byte = b'+');
+        }
+        Ok(Position::Cursor(key.digest(&(self.identity, text, numbers))))
+    }
+}

@@ -1,0 +1,147 @@
+//! An upstream's base URL, and where a URL that the upstream sent stands with respect to it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::uri::{Authority, Scheme, Uri};
+use url::Url;
+
+/// An origin and an optional base path.
+#[derive(Clone, Debug)]
+pub(crate) struct BaseUrl {
+    url: Url,
+    scheme: Scheme,
+    authority: Authority,
+}
+
+/// Where a URL leads.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Located {
+    /// Under the base URL; this is what follows it, byte for byte.
+    Inside(String),
+    /// Anywhere else; this is the absolute URL.
+    Outside(String),
+}
+
+impl BaseUrl {
+    /// The upstream's URL for `target`, a path and query that follow the base.
+    pub(crate) fn join(&self, target: &str) -> Result<Uri, http::Error> {
+        let root = if self.path().is_empty() && !target.starts_with('/') { "/" } else { self.path() };
+        Uri::builder()
+            .scheme(self.scheme.clone())
+            .authority(self.authority.clone())
+            .path_and_query([root, target].concat())
+            .build()
+    }
+
+    pub(crate) fn is_tls(&self) -> bool {
+        self.scheme == Scheme::HTTPS
+    }
+
+    fn path(&self) -> &str {
+        self.url.path().trim_end_matches('/')
+    }
+
+    /// Resolves `reference`, found in the answer to `target`.
+    pub(crate) fn locate(&self, reference: &str, target: &str) -> Located {
+        let reference = reference.trim();
+        let resolved = self.url.join(&["/.", self.path(), target].concat()).and_then(|current| current.join(reference));
+        let Ok(url) = resolved else { return Located::Outside(reference.to_owned()) };
+        // Servers behind a TLS terminator get the scheme wrong, and with it the default port.
+        let same_port =
+            url.port() == self.url.port() || url.port_or_known_default() == self.url.port_or_known_default();
+        let here = matches!(url.scheme(), "http" | "https") && url.host() == self.url.host() && same_port;
+        // `Url` escapes some bytes afresh, so the reference's own spelling is used where it has one.
+        let spelled = own_target(reference).unwrap_or(&url[url::Position::BeforePath..]);
+        match spelled.strip_prefix(self.path()).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#'])) {
+            Some(rest) if here => Located::Inside(rest.to_owned()),
+            _ if is_absolute(reference) => Located::Outside(reference.to_owned()),
+            _ => Located::Outside(url.into()),
+        }
+    }
+}
+
+/// Whether a reference names its own host.
+pub(crate) fn is_absolute(reference: &str) -> bool {
+    after_scheme(reference.trim_start()).is_some()
+}
+
+fn after_scheme(reference: &str) -> Option<&str> {
+    let (scheme, rest) = reference.split_once("//")?;
+    ["", "http:", "https:"].iter().any(|known| known.eq_ignore_ascii_case(scheme)).then_some(rest)
+}
+
+/// The reference from its path on, if that needs neither resolving nor escaping.
+fn own_target(reference: &str) -> Option<&str> {
+    let target = after_scheme(reference).map_or(Some(reference), |rest| rest.get(rest.find(['/', '?', '#'])?..))?;
+    let plain = target.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\\"<>`".contains(&byte));
+    let path = target.split(['?', '#']).next()?;
+    (plain && path.starts_with('/') && super::Path::parse(path).is_some()).then_some(target)
+}
+
+impl FromStr for BaseUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const CURE: &str = "write it like `https://api.example.com` or `https://example.com/api/v3`";
+        let url = Url::parse(text).map_err(|error| format!("this is not a URL: {error}\n{CURE}"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("the URL holds a credential\nremove it, and give the upstream a `credential`".into());
+        }
+        if url.query().is_some() || url.fragment().is_some() {
+            return Err(format!("the URL has a query or a fragment\n{CURE}"));
+        }
+        let scheme = match url.scheme() {
+            "http" => Scheme::HTTP,
+            "https" => Scheme::HTTPS,
+            _ => return Err(format!("the URL does not start with `https://` or `http://`\n{CURE}")),
+        };
+        let authority = url.authority().parse().map_err(|_| format!("the URL's host is not valid\n{CURE}"))?;
+        Ok(Self { url, scheme, authority })
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.url.as_str().trim_end_matches('/'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn locate(reference: &str) -> Located {
+        "https://api.test/v3/".parse::<BaseUrl>().unwrap().locate(reference, "/a/items?page=1")
+    }
+
+    #[test]
+    fn urls_under_the_base_keep_their_bytes() {
+        for (reference, rest) in [
+            ("https://api.test/v3/x?q='a'&f=a,b%2f", "/x?q='a'&f=a,b%2f"),
+            ("http://API.test/v3/labels{/name}", "/labels{/name}"),
+            ("https://api.test:443/v3", ""),
+            ("//api.test/v3/x", "/x"),
+            ("/v3/x?page=2", "/x?page=2"),
+            ("?page=2", "/a/items?page=2"),
+            ("../b/items?q=a b", "/b/items?q=a%20b"),
+        ] {
+            assert_eq!(locate(reference), Located::Inside(rest.into()), "{reference}");
+        }
+    }
+
+    #[test]
+    fn other_hosts_ports_and_paths_are_outside() {
+        for url in [
+            "https://api.test:8443/v3/x",
+            "https://api.test.evil.test/v3/x",
+            "https://api.test@evil.test/v3/x",
+            "https://api.test/v30/x",
+            "https://api.test/v3/../admin",
+            "ftp://api.test/v3/x",
+        ] {
+            assert_eq!(locate(url), Located::Outside(url.into()));
+        }
+        assert_eq!(locate("/login"), Located::Outside("https://api.test/login".into()));
+    }
+}

@@ -1,0 +1,211 @@
+//! JSON read in place: one scan checks the text, and look-ups then jump over what they do not need.
+//!
+//! No value is built and no number is converted, so a 20-digit id stays exactly as it was sent.
+
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// The deepest nesting that is read.
+pub(crate) const MAX_DEPTH: usize = 512;
+
+/// A valid JSON object or array.
+#[derive(Debug)]
+pub(crate) struct Document<'a> {
+    text: &'a [u8],
+    /// Where `text` starts in the bytes that were given.
+    offset: usize,
+    containers: Vec<Container>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Container {
+    /// Just past the closing bracket.
+    end: u32,
+    /// The number of the first container that opens after this one closes.
+    next: u32,
+}
+
+impl<'a> Document<'a> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+        let offset = bytes.len() - text.len();
+        let text = text.trim_ascii_end();
+        Some(Self { text, offset, containers: scan::containers(text)? })
+    }
+
+    pub(crate) fn root(&self) -> Node<'_> {
+        Node { document: self, start: 0, end: self.text.len(), container: 0 }
+    }
+}
+
+/// One value of a [`Document`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node<'a> {
+    document: &'a Document<'a>,
+    start: usize,
+    end: usize,
+    /// This value's number among the containers, if it is one.
+    container: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Object,
+    Array,
+    String,
+    Null,
+    /// A number, `true` or `false`.
+    Literal,
+}
+
+impl<'a> Node<'a> {
+    pub(crate) fn kind(self) -> Kind {
+        match self.document.text[self.start] {
+            b'{' => Kind::Object,
+            b'[' => Kind::Array,
+            b'"' => Kind::String,
+            b'n' => Kind::Null,
+            _ => Kind::Literal,
+        }
+    }
+
+    /// Where the value stands in the bytes that were parsed.
+    pub(crate) fn span(self) -> Range<usize> {
+        self.document.offset + self.start..self.document.offset + self.end
+    }
+
+    /// The elements of an array; nothing for any other value.
+    pub(crate) fn elements(self) -> impl Iterator<Item = Node<'a>> {
+        self.children(Kind::Array)
+    }
+
+    /// The members of an object, repeated names included; nothing for any other value.
+    pub(crate) fn members(self) -> impl Iterator<Item = (Cow<'a, [u8]>, Node<'a>)> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?.text(), children.next()?)))
+    }
+
+    /// The value as text: a string's content, a literal as spelled, a container in canonical form.
+    pub(crate) fn text(self) -> Cow<'a, [u8]> {
+        let raw = &self.document.text[self.start..self.end];
+        match self.kind() {
+            Kind::String if !raw.contains(&b'\\') => raw[1..raw.len() - 1].into(),
+            // Half a surrogate pair has no decoded form, so it is compared as it was spelled.
+            Kind::String => serde_json::from_slice::<String>(raw).map_or(raw.into(), |text| text.into_bytes().into()),
+            Kind::Null | Kind::Literal => raw.into(),
+            Kind::Object | Kind::Array => self.canonical(&[]).into(),
+        }
+    }
+
+    /// Spells the value without blanks, with sorted keys and uniform escapes.
+    ///
+    /// The members at `omit` are left out, and so is an object on the way to one that holds nothing else.
+    pub(crate) fn canonical(self, omit: &[&[String]]) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.spell(omit, &mut out);
+        out
+    }
+
+    fn spell(self, omit: &[&[String]], out: &mut Vec<u8>) {
+        let mut children: Vec<_> = match self.kind() {
+            Kind::String => return quote(&self.text(), out),
+            Kind::Null | Kind::Literal => return out.extend_from_slice(&self.text()),
+            Kind::Array => {
+                self.elements().enumerate().map(|(n, node)| (n.to_string().into_bytes().into(), node)).collect()
+            }
+            Kind::Object => self.members().collect(),
+        };
+        let object = self.kind() == Kind::Object;
+        if object {
+            children.sort_by(|(a, _), (b, _)| a.cmp(b));
+        }
+        out.push(if object { b'{' } else { b'[' });
+        let first = out.len();
+        for (name, node) in children {
+            let below: Vec<_> = omit
+                .iter()
+                .filter_map(|path| {
+                    path.split_first().filter(|(step, _)| step.as_bytes() == &*name).map(|(_, rest)| rest)
+                })
+                .collect();
+            if below.iter().any(|rest| rest.is_empty()) {
+                continue;
+            }
+            let before = out.len();
+            if before > first {
+                out.push(b',');
+            }
+            if object {
+                quote(&name, out);
+                out.push(b':');
+            }
+            let value = out.len();
+            node.spell(&below, out);
+            if !below.is_empty() && matches!(&out[value..], b"{}" | b"null") {
+                out.truncate(before);
+            }
+        }
+        out.push(if object { b'}' } else { b']' });
+    }
+
+    fn children(self, kind: Kind) -> Children<'a> {
+        let at = if self.kind() == kind { self.start + 1 } else { self.end };
+        Children { document: self.document, at, end: self.end - 1, container: self.container + 1 }
+    }
+}
+
+fn quote(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', byte]),
+            ..0x20 => out.extend(format!("\\u{byte:04x}").bytes()),
+            _ => out.push(byte),
+        }
+    }
+    out.push(b'"');
+}
+
+/// The keys and values directly inside a container. The text is known to be valid.
+struct Children<'a> {
+    document: &'a Document<'a>,
+    at: usize,
+    end: usize,
+    container: usize,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Node<'a>;
+
+    fn next(&mut self) -> Option<Node<'a>> {
+        let separates = |byte: &u8| matches!(byte, b',' | b':' | ..=b' ');
+        let text = self.document.text.get(..self.end)?;
+        let start = self.at + text.get(self.at..)?.iter().position(|byte| !separates(byte))?;
+        let container = self.container;
+        self.at = match text[start] {
+            b'{' | b'[' => {
+                let found = self.document.containers.get(container)?;
+                self.container = found.next as usize;
+                found.end as usize
+            }
+            b'"' => string_end(text, start)?,
+            _ => text[start..].iter().position(separates).map_or(self.end, |length| start + length),
+        };
+        Some(Node { document: self.document, start, end: self.at, container })
+    }
+}
+
+fn string_end(text: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + 1;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}

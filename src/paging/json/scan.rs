@@ -1,0 +1,244 @@
+//! Checks JSON against the grammar of RFC 8259, 64 bytes at a time, and notes where containers end.
+//!
+//! Each class of byte becomes a 64-bit mask, and the grammar becomes a handful of rules about which
+//! class may follow which. Only brackets, escapes and literals are visited one by one.
+//!
+//! The inside of a string need not be UTF-8, and an escape may name half a surrogate pair: APIs that
+//! cut text short send both, and their clients read them.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
+use super::{Container, MAX_DEPTH};
+
+/// Lists the containers of `text` in the order they open, if it is exactly one object or array.
+pub(super) fn containers(text: &[u8]) -> Option<Vec<Container>> {
+    let length = u32::try_from(text.len()).ok()?;
+    if !matches!(text.first(), Some(b'{' | b'[')) {
+        return None;
+    }
+    let found = dispatch!(Level::new(), simd => scan(simd, text))?;
+    (found.first()?.end == length).then_some(found)
+}
+
+// Everything below is inlined into `dispatch!`, which is what compiles it for the running processor.
+#[inline(always)]
+fn scan<S: Simd>(simd: S, text: &[u8]) -> Option<Vec<Container>> {
+    let mut scanner = Scanner { text, found: Vec::with_capacity(text.len() / 64), ..Scanner::default() };
+    let (blocks, tail) = text.as_chunks::<64>();
+    let mut last = [b' '; 64];
+    last[..tail.len()].copy_from_slice(tail);
+    for (number, block) in blocks.iter().chain([&last]).enumerate() {
+        scanner.block(number * 64, Classes::of(simd, block))?;
+    }
+    Some(scanner.found)
+}
+
+/// One bit for each byte of a block.
+#[derive(Clone, Copy)]
+struct Classes {
+    quote: u64,
+    backslash: u64,
+    open: u64,
+    close: u64,
+    colon: u64,
+    comma: u64,
+    control: u64,
+    blank: u64,
+}
+
+impl Classes {
+    #[inline(always)]
+    fn of<S: Simd>(simd: S, block: &[u8; 64]) -> Self {
+        let bytes = u8x64::from_slice(simd, block);
+        // Square and curly brackets differ in this bit alone.
+        let curly = bytes | 0x20;
+        let control = bytes.simd_lt(0x20).to_bitmask();
+        let mut blank = bytes.simd_eq(b' ').to_bitmask();
+        if control != 0 {
+            blank |= (bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r') | bytes.simd_eq(b'\t')).to_bitmask();
+        }
+        Self {
+            quote: bytes.simd_eq(b'"').to_bitmask(),
+            backslash: bytes.simd_eq(b'\\').to_bitmask(),
+            open: curly.simd_eq(b'{').to_bitmask(),
+            close: curly.simd_eq(b'}').to_bitmask(),
+            colon: bytes.simd_eq(b':').to_bitmask(),
+            comma: bytes.simd_eq(b',').to_bitmask(),
+            control,
+            blank,
+        }
+    }
+}
+
+/// What one block hands to the next.
+#[derive(Default)]
+struct Scanner<'a> {
+    text: &'a [u8],
+    found: Vec<Container>,
+    /// The open containers: each one's place in `found`, and whether it is an object.
+    open: Vec<(u32, bool)>,
+    escaped: u64,
+    in_string: u64,
+    in_object: u64,
+    in_literal: u64,
+    in_key: bool,
+    after_open: Follower,
+    after_comma: Follower,
+    after_colon: Follower,
+    after_key: Follower,
+    after_value: Follower,
+}
+
+impl Scanner<'_> {
+    #[inline(always)]
+    fn block(&mut self, base: usize, class: Classes) -> Option<()> {
+        let quote = class.quote & !self.escapes(base, class.backslash)?;
+        // Set from an opening quote up to, but not on, its closing quote.
+        let string = running_parity(quote) ^ self.in_string;
+        self.in_string = every_bit(string >> 63 == 1);
+
+        let [open, close, colon, comma, blank] =
+            [class.open, class.close, class.colon, class.comma, class.blank].map(|mask| mask & !string);
+        let literal = !(string | quote | open | close | colon | comma | blank);
+        let literal_rest = literal & (literal << 1 | self.in_literal);
+        self.in_literal = literal >> 63;
+        let literal_start = literal & !literal_rest;
+        for bit in Bits(literal_start) {
+            check_literal(self.text.get(base + bit..)?)?;
+        }
+
+        let in_object = self.brackets(base, open | close)?;
+        let member = self.after_open.of(open, blank) & !close | self.after_comma.of(comma, blank);
+        let key = member & in_object;
+        let value = member & !in_object | self.after_colon.of(colon, blank);
+        // Adding a key's first bit to its run of ones carries through to the closing quote.
+        let (sum, in_key) = string.carrying_add(key, self.in_key);
+        self.in_key = in_key;
+        let key_end = sum & !string;
+        let value_end = quote & !string & !key_end | close | literal;
+
+        let misplaced = class.control & string
+            | key & !(quote & string)
+            | value & !(quote & string | open | literal_start)
+            | self.after_key.of(key_end, blank) & !colon
+            | self.after_value.of(value_end, blank) & !(comma | close | literal_rest);
+        (misplaced == 0).then_some(())
+    }
+
+    /// Checks each escape, and returns the bytes that a backslash takes the meaning from.
+    #[inline(always)]
+    fn escapes(&mut self, base: usize, backslash: u64) -> Option<u64> {
+        let mut escaped = std::mem::take(&mut self.escaped);
+        let mut left = backslash & !escaped;
+        while left != 0 {
+            let bit = left.trailing_zeros();
+            match self.text.get(base + bit as usize + 1..)? {
+                [b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => {}
+                [b'u', rest @ ..] if rest.get(..4)?.iter().all(u8::is_ascii_hexdigit) => {}
+                _ => return None,
+            }
+            escaped |= 2 << bit;
+            self.escaped = u64::from(bit == 63);
+            left &= !(3 << bit);
+        }
+        Some(escaped)
+    }
+
+    /// Pairs the brackets, and returns the bytes whose innermost container is an object.
+    #[inline(always)]
+    fn brackets(&mut self, base: usize, brackets: u64) -> Option<u64> {
+        let mut in_object = self.in_object;
+        for bit in Bits(brackets) {
+            let byte = *self.text.get(base + bit)?;
+            let count = self.found.len() as u32;
+            if byte | 0x20 == b'{' {
+                if self.open.len() == MAX_DEPTH {
+                    return None;
+                }
+                self.open.push((count, byte == b'{'));
+                self.found.push(Container::default());
+            } else {
+                let (place, _) = self.open.pop().filter(|&(_, object)| object == (byte == b'}'))?;
+                *self.found.get_mut(place as usize)? = Container { end: (base + bit + 1) as u32, next: count };
+            }
+            let now = every_bit(self.open.last().is_some_and(|&(_, object)| object));
+            in_object ^= (self.in_object ^ now) & !1 << bit;
+            self.in_object = now;
+        }
+        Some(in_object)
+    }
+}
+
+/// Finds the first byte that is not blank after each of some marked bytes, across blocks.
+#[derive(Default)]
+struct Follower(u64);
+
+impl Follower {
+    #[inline(always)]
+    fn of(&mut self, marked: u64, blank: u64) -> u64 {
+        let (sum, carried) = (marked << 1 | self.0).overflowing_add(blank);
+        self.0 = marked >> 63 | u64::from(carried);
+        sum & !blank
+    }
+}
+
+/// Accepts `true`, `false`, `null` or a number, when a delimiter follows it.
+#[inline(always)]
+fn check_literal(text: &[u8]) -> Option<()> {
+    let rest = match text {
+        [b't', b'r', b'u', b'e', rest @ ..]
+        | [b'n', b'u', b'l', b'l', rest @ ..]
+        | [b'f', b'a', b'l', b's', b'e', rest @ ..] => rest,
+        _ => after_number(text)?,
+    };
+    matches!(rest.first()?, b',' | b'}' | b']' | b' ' | b'\n' | b'\r' | b'\t').then_some(())
+}
+
+#[inline(always)]
+fn after_number(text: &[u8]) -> Option<&[u8]> {
+    fn after_digits(text: &[u8]) -> Option<&[u8]> {
+        let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        text.get(count..).filter(|_| count > 0)
+    }
+
+    let mut rest = match text.strip_prefix(b"-").unwrap_or(text) {
+        [b'0', rest @ ..] => rest,
+        digits => after_digits(digits)?,
+    };
+    if let [b'.', fraction @ ..] = rest {
+        rest = after_digits(fraction)?;
+    }
+    if let [b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..] = rest {
+        rest = after_digits(exponent)?;
+    }
+    Some(rest)
+}
+
+/// Sets each bit that has an odd number of set bits at or below it.
+#[inline(always)]
+fn running_parity(mut bits: u64) -> u64 {
+    for shift in [1, 2, 4, 8, 16, 32] {
+        bits ^= bits << shift;
+    }
+    bits
+}
+
+#[inline(always)]
+fn every_bit(set: bool) -> u64 {
+    u64::from(set).wrapping_neg()
+}
+
+/// The positions of a mask's set bits, lowest first.
+struct Bits(u64);
+
+impl Iterator for Bits {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let bit = (self.0 != 0).then(|| self.0.trailing_zeros() as usize)?;
+        self.0 &= self.0 - 1;
+        Some(bit)
+    }
+}

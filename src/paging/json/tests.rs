@@ -1,0 +1,112 @@
+//! The scanner is held against `serde_json`, on valid text and on text with a few bytes changed.
+
+use proptest::prelude::*;
+use serde_json::Value;
+
+use super::*;
+use crate::testing::seeded;
+
+fn values() -> impl Strategy<Value = Value> {
+    let text = r#"[a-z "\\\n/{}\[\]:,é😀]{0,70}"#;
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        (-4000..4000).prop_map(|n| Value::from(f64::from(n) / 8.0)),
+        text.prop_map(Value::from),
+    ];
+    let nested = leaf.prop_recursive(5, 40, 6, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..6).prop_map(Value::from),
+            prop::collection::vec((text, inner), 0..6).prop_map(Value::from_iter),
+        ]
+    });
+    prop::collection::vec(nested, 0..4).prop_map(Value::from)
+}
+
+fn texts() -> impl Strategy<Value = (Value, Vec<u8>)> {
+    (values(), any::<bool>(), 0..130_usize).prop_map(|(value, indented, padding)| {
+        let text = if indented { format!("{value:#}") } else { value.to_string() };
+        // The padding moves every byte across the edges of the blocks.
+        (value, format!("[{:padding$}{}", "", &text[1..]).into_bytes())
+    })
+}
+
+fn rebuilt(node: Node<'_>) -> Value {
+    let string = |text: &[u8]| String::from_utf8(text.to_vec()).unwrap();
+    match node.kind() {
+        Kind::Object => node.members().map(|(name, node)| (string(&name), rebuilt(node))).collect(),
+        Kind::Array => node.elements().map(rebuilt).collect(),
+        Kind::String => string(&node.text()).into(),
+        Kind::Null | Kind::Literal => serde_json::from_slice(&node.text()).unwrap(),
+    }
+}
+
+fn oracle_accepts(text: &[u8]) -> bool {
+    matches!(text.trim_ascii_start().first(), Some(b'[' | b'{'))
+        && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn reads_what_serde_json_wrote((value, text) in texts()) {
+        let document = Document::parse(&text).unwrap();
+        prop_assert_eq!(&rebuilt(document.root()), &value);
+        prop_assert_eq!(serde_json::from_slice::<Value>(&document.root().text()).unwrap(), value);
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_damaged_text(
+        (_, mut text) in texts(),
+        edits in prop::collection::vec(
+            (any::<prop::sample::Index>(), 0..3, prop::sample::select(&b"\"\\{}[]:, \n\x01u0e.-tx"[..])), 1..12),
+    ) {
+        for (place, edit, byte) in edits {
+            let (whole, at) = (text.clone(), place.index(text.len()));
+            match edit {
+                0 => text[at] = byte,
+                1 => text.insert(at, byte),
+                _ => drop(text.remove(at)),
+            }
+            prop_assert_eq!(Document::parse(&text).is_some(), oracle_accepts(&text), "{}", text.escape_ascii());
+            if !oracle_accepts(&text) {
+                text = whole;
+            }
+        }
+    }
+}
+
+#[test]
+fn agrees_with_serde_json_on_every_short_run_of_tokens() {
+    let tokens = ["{", "}", "[", "]", ":", ",", "\"k\"", "1 "];
+    for length in 1..=6 {
+        for number in 0..tokens.len().pow(length) {
+            let text: String = (0..length).map(|place| tokens[number / 8_usize.pow(place) % 8]).collect();
+            assert_eq!(Document::parse(text.as_bytes()).is_some(), oracle_accepts(text.as_bytes()), "{text}");
+        }
+    }
+}
+
+#[test]
+fn reads_text_that_was_cut_inside_a_character() {
+    let document = Document::parse(b"\xef\xbb\xbf [\"\\ud83d\", \"\xe9\"]\n").unwrap();
+    let spans: Vec<_> = document.root().elements().map(Node::span).collect();
+    assert_eq!(spans, [5..13, 15..18]);
+}
+
+#[test]
+fn nesting_has_a_limit() {
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let deepest = nested(MAX_DEPTH);
+    assert_eq!(Document::parse(deepest.as_bytes()).unwrap().root().text(), deepest.as_bytes());
+    assert!(Document::parse(nested(MAX_DEPTH + 1).as_bytes()).is_none());
+}
+
+#[test]
+fn canonical_form_drops_omitted_members_and_the_objects_they_leave_empty() {
+    let document = Document::parse(br#"{"z": "\u0061", "page": {"after": 1}, "keep": {}, "n": 1.10}"#).unwrap();
+    let omit = ["page".to_owned(), "after".to_owned()];
+    assert_eq!(document.root().canonical(&[&omit]), br#"{"keep":{},"n":1.10,"z":"a"}"#);
+}

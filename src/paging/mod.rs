@@ -1,0 +1,38 @@
+//! From a request to a position and a fingerprint, and from a response to the facts of a page.
+//!
+//! Nothing here does I/O or keeps state. What leaves this module holds no cursor and no id, only
+//! their keyed fingerprints.
+
+mod ask;
+mod base;
+pub(crate) mod coding;
+mod condition;
+mod digest;
+pub(crate) mod json;
+pub(crate) mod link;
+mod lists;
+mod outcome;
+mod page;
+mod request;
+mod response;
+mod route;
+mod rule;
+mod scope;
+mod selector;
+mod signs;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use ask::{Ask, Listing, Position};
+pub(crate) use base::{BaseUrl, Located};
+pub(crate) use digest::{Digest, Key};
+pub(crate) use lists::{LinkedPath, Lists};
+pub(crate) use outcome::{Continuation, Ending, Failure, IssuedLink, Outcome, Page};
+pub(crate) use page::{Reader, Reading};
+pub(crate) use request::{Malformed, Parameter, Request};
+pub(crate) use route::{Path, Route};
+pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
+pub(crate) use scope::Scope;
+
+/// The longest cursor that is read, in bytes.
+const MAX_CURSOR: usize = 256 << 10;

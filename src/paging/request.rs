@@ -1,0 +1,143 @@
+//! A request as rules see it: decoded, and with its spelling set aside.
+
+use std::borrow::Cow;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method};
+use percent_encoding::percent_decode;
+
+use super::json::Document;
+use super::route::{Captures, Path};
+use super::selector::{Found, InRequest, Value};
+
+/// Why a request cannot be placed in a list. The text names the cause and the cure.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Malformed {
+    #[error("The path has a `.` or `..` segment. Send the path that it stands for.")]
+    DotSegment,
+    #[error("The request has two different values for `{0}`. Send one.")]
+    TwoValues(InRequest),
+    #[error("The request seems to carry `{0}` in another place or letter case. Send it exactly there.")]
+    Misplaced(InRequest),
+    #[error("`{0}` must be a whole number, {1} or more.")]
+    NotANumber(InRequest, u64),
+    #[error("The cursor is longer than {} KiB. Send the cursor that the API gave.", super::MAX_CURSOR >> 10)]
+    LongCursor,
+    #[error(
+        "The body of this list request cannot be read. Send it uncompressed, as the JSON or form that the API takes."
+    )]
+    Body,
+}
+
+/// A request, from the path after the upstream's base on.
+#[derive(Debug)]
+pub(crate) struct Request<'a> {
+    pub(crate) method: &'a Method,
+    pub(super) raw_path: &'a str,
+    pub(crate) path: Path<'a>,
+    pub(super) query: Vec<Parameter<'a>>,
+    pub(super) headers: &'a HeaderMap,
+    pub(super) body: &'a [u8],
+    /// The body's fields, if it is declared to be a form.
+    pub(super) form: Vec<Parameter<'a>>,
+    /// The body, if it is JSON. Clients such as `curl -d` send JSON under the type of a form.
+    pub(super) json: Option<Document<'a>>,
+}
+
+/// One decoded field of a query or a form. A bare flag has no value.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Parameter<'a> {
+    pub(crate) name: Cow<'a, [u8]>,
+    pub(crate) value: Option<Cow<'a, [u8]>>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(
+        method: &'a Method,
+        target: &'a str,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Result<Self, Malformed> {
+        let (raw_path, query) = target.split_once('?').unwrap_or((target, ""));
+        let is_form = headers.get(CONTENT_TYPE).is_some_and(|kind| {
+            let essence = kind.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
+            essence.trim_ascii().eq_ignore_ascii_case(b"application/x-www-form-urlencoded")
+        });
+        Ok(Self {
+            method,
+            raw_path,
+            path: Path::parse(raw_path).ok_or(Malformed::DotSegment)?,
+            query: Parameter::all(query.as_bytes()),
+            headers,
+            body,
+            form: Parameter::all(if is_form { body } else { b"" }),
+            json: Document::parse(body),
+        })
+    }
+
+    /// The methods that the request asks a server to act on in place of its own.
+    pub(crate) fn overrides(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        const HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+        let in_headers = (self.headers.iter())
+            .filter(|(name, _)| HEADERS.contains(&name.as_str()))
+            .map(|(_, value)| value.as_bytes().into());
+        let in_fields = (self.query.iter().chain(&self.form))
+            .filter(|field| matches!(&*field.name, b"_method" | b"_HttpMethod"))
+            .filter_map(|field| field.value.as_deref().map(Cow::from));
+        let in_json = (self.json.iter().flat_map(|json| json.root().members()))
+            .filter(|(name, _)| &**name == b"_method")
+            .map(|(_, value)| value.text());
+        in_headers.chain(in_fields).chain(in_json)
+    }
+
+    pub(super) fn look<'v>(&'v self, selector: &InRequest, captures: &'v Captures<'_>) -> Found<'v> {
+        let field = |fields: &'v [Parameter<'_>], name: &str| {
+            let named = fields.iter().filter(|field| &*field.name == name.as_bytes());
+            Value::agreed(named.map(|field| field.value.as_deref().unwrap_or_default()))
+        };
+        match selector {
+            InRequest::Path(name) => {
+                Value::agreed(captures.iter().filter(|(own, _)| own == name).map(|(_, text)| &**text))
+            }
+            InRequest::Query(name) => field(&self.query, name),
+            InRequest::Form(name) => field(&self.form, name),
+            InRequest::Header(name) => Value::agreed(self.headers.get_all(name).iter().map(|value| value.as_bytes())),
+            InRequest::Body(pointer) => {
+                self.json.as_ref().map_or(Ok(None), |json| pointer.only(json.root()).map(Value::json))
+            }
+        }
+    }
+}
+
+impl<'a> Parameter<'a> {
+    fn all(text: &'a [u8]) -> Vec<Self> {
+        text.split(|&byte| byte == b'&').filter(|field| !field.is_empty()).map(Self::parse).collect()
+    }
+
+    /// `target` without the query fields that are `unwanted`. All other bytes stay as they are.
+    pub(crate) fn remove(target: &'a str, unwanted: impl Fn(&Parameter<'_>) -> bool) -> Cow<'a, str> {
+        let is_unwanted = |field: &&str| unwanted(&Parameter::parse(field.as_bytes()));
+        match target.split_once('?') {
+            Some((path, query)) if query.split('&').any(|field| is_unwanted(&field)) => {
+                let kept: Vec<_> = query.split('&').filter(|field| !is_unwanted(field)).collect();
+                if kept.is_empty() { path.into() } else { format!("{path}?{}", kept.join("&")).into() }
+            }
+            _ => target.into(),
+        }
+    }
+
+    /// Decodes to bytes: as text, two values that are not UTF-8 would become equal.
+    fn parse(field: &'a [u8]) -> Self {
+        let decode = |text: &'a [u8]| -> Cow<'a, [u8]> {
+            if !text.contains(&b'+') {
+                return percent_decode(text).into();
+            }
+            let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+            percent_decode(&spaced).collect()
+        };
+        match memchr::memchr(b'=', field) {
+            Some(at) => Self { name: decode(&field[..at]), value: Some(decode(&field[at + 1..])) },
+            None => Self { name: decode(field), value: None },
+        }
+    }
+}

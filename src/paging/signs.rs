@@ -1,0 +1,103 @@
+//! Plain signs that a list goes on, looked for wherever its rule does not look.
+//!
+//! A rule that reads `nextCursor` from an API that sends `next_cursor` finds "the end" on every
+//! page. These signs keep such a slip from becoming a false "complete".
+
+use http::header::LINK;
+
+use super::json::{Kind, Node};
+use super::response::Response;
+use super::rule::Rule;
+use super::selector::{InResponse, Value};
+
+/// Paging metadata sits near the top of a body.
+const DEEPEST: usize = 6;
+
+/// Names, in lower case and without punctuation, that mean "more" when true.
+const FLAGS: &[&str] = &[
+    "hasmore",
+    "hasmoreitems",
+    "hasmorepages",
+    "hasmoreresults",
+    "hasnext",
+    "hasnextpage",
+    "istruncated",
+    "more",
+    "moreavailable",
+    "moreresults",
+];
+
+/// Names that mean "more" when filled.
+const CONTINUATIONS: &[&str] = &[
+    "continue",
+    "lastevaluatedkey",
+    "next",
+    "nextcontinuationtoken",
+    "nextcursor",
+    "nextlink",
+    "nextmarker",
+    "nextoffset",
+    "nextpage",
+    "nextpagecursor",
+    "nextpagetoken",
+    "nextpageuri",
+    "nextpageurl",
+    "nextrecordsurl",
+    "nexttoken",
+    "nexturl",
+    "odatanextlink",
+];
+
+pub(super) fn show_more(rule: &Rule, response: &Response<'_>) -> bool {
+    let mentioned: Vec<_> = rule.response_selectors().chain([&rule.records]).collect();
+    let next_link = InResponse::Link("next".into());
+    let linked = !mentioned.contains(&&next_link)
+        && match response.look(&next_link) {
+            Ok(link) => link.is_some(),
+            Err(_) => response
+                .headers
+                .get_all(LINK)
+                .iter()
+                .any(|line| memchr::memmem::find(line.as_bytes(), b"next").is_some()),
+        };
+    let in_header = response.headers.iter().any(|(name, value)| {
+        let plain = name.as_str().strip_prefix("x-").unwrap_or(name.as_str());
+        is_sign(plain.as_bytes(), &Value::Text(value.as_bytes().into()))
+            && !mentioned.contains(&&InResponse::Header(name.clone()))
+    });
+    let pointers =
+        mentioned.iter().filter_map(|at| if let InResponse::Body(pointer) = at { Some(pointer.steps()) } else { None });
+    linked || in_header || response.body.is_some_and(|body| in_object(body, &pointers.collect::<Vec<_>>(), DEEPEST))
+}
+
+/// `mentioned` holds what is left of each pointer that leads into `object`.
+fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize) -> bool {
+    depth > 0
+        && object.members().any(|(name, value)| {
+            let steps = mentioned.iter().filter_map(|pointer| pointer.split_first());
+            let below: Vec<_> = steps.filter(|(step, _)| *step.as_bytes() == *name).map(|(_, rest)| rest).collect();
+            if below.iter().any(|rest| rest.is_empty()) {
+                return false;
+            }
+            let is_next =
+                |link: Node<'_>| link.members().any(|(name, value)| *name == *b"rel" && *value.text() == *b"next");
+            let has_next_link = below.is_empty() && name.ends_with(b"links") && value.elements().any(is_next);
+            is_sign(&name, &Value::Json(value)) || has_next_link || in_object(value, &below, depth - 1)
+        })
+}
+
+fn is_sign(name: &[u8], value: &Value<'_>) -> bool {
+    let letters = || name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
+    let among = |names: &[&str]| names.iter().any(|known| letters().eq(known.bytes()));
+    (among(FLAGS) && (value.text().eq_ignore_ascii_case(b"true") || value.count() == Some(1)))
+        || (among(CONTINUATIONS) && is_filled(value))
+}
+
+fn is_filled(value: &Value<'_>) -> bool {
+    match value {
+        Value::Json(node) if node.kind() == Kind::Object => {
+            node.members().any(|(_, inner)| is_filled(&Value::Json(inner)))
+        }
+        _ => !matches!(&*value.text(), b"" | b"null" | b"false" | b"0" | b"-1" | b"[]"),
+    }
+}

@@ -1,0 +1,144 @@
+//! A policy's text, and mistakes in it, shown as a compiler shows them.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::DeserializeOwned;
+
+const LARGEST: u64 = 16 << 20;
+
+/// A policy file's path and content.
+#[derive(Clone, Debug)]
+pub(crate) struct Text {
+    pub(crate) path: PathBuf,
+    pub(crate) content: String,
+}
+
+/// A rendered diagnostic, with colours. It quotes no secret, even one that was pasted into the file.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Mistake(String);
+
+impl Text {
+    pub(super) fn read(path: &Path) -> Result<Self, Mistake> {
+        let content = crate::files::read_text(path, LARGEST).map_err(|error| {
+            let cure = "`--policy FILE` names the policy, and `pagewarden init` writes one";
+            Mistake::plain(&format!("cannot read {}: {error}", path.display()), cure)
+        })?;
+        Ok(Self { path: path.to_owned(), content })
+    }
+
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        toml::from_str(&self.content)
+            .map_err(|error| self.mistake(error.span().unwrap_or_default(), &with_cure(error.message())))
+    }
+
+    /// Paths in a policy are relative to its file.
+    pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
+        self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// `message` is the cause and, after a line break, the cure.
+    pub(crate) fn mistake(&self, span: Range<usize>, message: &str) -> Mistake {
+        let (mut source, mut message) = (self.content.clone(), message.to_owned());
+        for secret in pasted_secrets(&self.content) {
+            let stars = "*".repeat(secret.len());
+            if span.start <= secret.start && secret.end <= span.end {
+                message = message.replace(&format!("\"{}\"", &self.content[secret.clone()]), &stars);
+            }
+            source.replace_range(secret, &stars);
+        }
+        let (cause, cure) = message.split_once('\n').unwrap_or((&message, "see docs/policy.md"));
+        let span = source.floor_char_boundary(span.start)..source.ceil_char_boundary(span.end);
+        let snippet =
+            Snippet::source(&source).path(self.path.to_string_lossy()).annotation(AnnotationKind::Primary.span(span));
+        let report = Level::ERROR.primary_title(cause).element(snippet).element(Level::HELP.message(cure));
+        Mistake(Renderer::styled().render(&[report]))
+    }
+
+    /// For what the file does not have, and so has no place for.
+    pub(super) fn lacks(&self, cause: &str, cure: &str) -> Mistake {
+        Mistake::plain(&format!("{}: {cause}", self.path.display()), cure)
+    }
+}
+
+impl Mistake {
+    fn plain(cause: &str, cure: &str) -> Self {
+        Self(Renderer::styled().render(&[Level::ERROR.primary_title(cause).element(Level::HELP.message(cure))]))
+    }
+
+    /// Without colours.
+    pub(crate) fn text(&self) -> impl fmt::Display {
+        anstream::adapter::strip_str(&self.0)
+    }
+}
+
+/// Rewords what serde and the TOML parser say as a cause and a cure.
+fn with_cure(message: &str) -> String {
+    let names: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+    let unknown = |what: &str, given: &str, known: &[&str]| {
+        let nearest =
+            known.iter().map(|name| (strsim::jaro_winkler(given, name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
+        let cure = match nearest {
+            Some((likeness, name)) if likeness > 0.85 => format!("did you mean `{name}`?"),
+            _ => format!("use one of: {}", known.join(", ")),
+        };
+        format!("unknown {what} `{given}`\n{cure}")
+    };
+    match (message.split(" `").next(), &names[..]) {
+        _ if message.contains('\n') => message.to_owned(),
+        (Some("unknown field"), [given, known @ ..]) => unknown("key", given, known),
+        (Some("unknown variant"), [given, known @ ..]) => unknown("value", given, known),
+        (Some("missing field"), [key]) => format!("the key `{key}` is missing\nadd {}", example(key)),
+        _ => match message.split_once(", expected ") {
+            Some((cause, "a nonzero u64" | "a nonzero usize")) => {
+                format!("{cause}\nwrite a whole number, 1 or more, without quotes")
+            }
+            Some((cause, "u64" | "u32")) => format!("{cause}\nwrite a whole number, 0 or more, without quotes"),
+            Some((cause, "a sequence")) => {
+                format!("{cause}\nwrite an array: `key = [...]`, or `[[double.brackets]]` for a list rule")
+            }
+            Some((cause, expected)) => format!("{cause}\nexpected {expected}"),
+            None => format!("{message}\ncorrect the TOML here"),
+        },
+    }
+}
+
+fn example(key: &str) -> String {
+    let value = match key {
+        "end" => {
+            r#""no_next"`, or whatever else marks the last page: `"empty_page"`, `{ at = "body:/has_more", is = false }"#
+        }
+        "records" => r#""body:/data""#,
+        "route" => r#""GET /v1/items""#,
+        "url" => r#""https://api.example.com""#,
+        "kind" => r#""bearer""#,
+        "token" | "secret" => r#"{ env = "NAME" }"#,
+        _ => "...",
+    };
+    format!("`{key} = {value}`")
+}
+
+/// Where the file seems to hold a secret: after `token =` and the like, and before a URL's `@`.
+fn pasted_secrets(content: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for (at, _) in content.match_indices('=') {
+        let key = content[..at].trim_end();
+        let value = content[at + 1..].trim_start_matches([' ', '\t', '"', '\'']);
+        let start = content.len() - value.len();
+        let value = &value[..value.find(['"', '\'', '\r', '\n']).unwrap_or(value.len())];
+        let named = ["token", "secret", "credential", "password", "key", "value", "literal"]
+            .iter()
+            .any(|name| key.ends_with(name));
+        if named && !value.starts_with(['{', '[']) {
+            found.push(start..start + value.len());
+        } else if let Some((scheme, rest)) = value.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
+            let start = start + scheme.len() + 3;
+            found.extend(rest.rfind('@').map(|length| start..start + length));
+        }
+    }
+    found.retain(|secret| !secret.is_empty());
+    found
+}

@@ -1,0 +1,127 @@
+//! The outermost stage: every outcome becomes one journal line and one stamped response.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use http::{HeaderMap, Request, Response};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use parking_lot::Mutex;
+
+use super::body::Outgoing;
+use super::call::{Exchange, Reply, Visit};
+use super::refusal::{Fault, Refusal};
+use super::stage::Next;
+use super::{Proxy, identify, stamp};
+use crate::audit::{Event, Verdict};
+use crate::paging::{self, Scope};
+use crate::traversal::Reason;
+
+pub(super) struct Arrival {
+    pub(super) proxy: Arc<Proxy>,
+    pub(super) local: SocketAddr,
+    pub(super) request: Request<Incoming>,
+}
+
+pub(super) async fn answer(
+    Arrival { proxy, local, request }: Arrival,
+    mut next: impl Next<Visit>,
+) -> Result<Response<Outgoing>, Infallible> {
+    let (head, body) = request.into_parts();
+    let exchange = Arc::new(Exchange {
+        id: proxy.request_id(),
+        proxy,
+        local,
+        head,
+        caller: OnceLock::new(),
+        about: Mutex::default(),
+        recorded: OnceLock::new(),
+        resent: OnceLock::new(),
+    });
+    let waiting = HangUp(&exchange);
+    let outcome = next.call(Visit { exchange: Arc::clone(&exchange), body }).await;
+    std::mem::forget(waiting);
+
+    let (mut reply, mut refusal) = match outcome {
+        Ok(reply) => (reply, None),
+        Err(refusal) => (refusal.reply(), Some(refusal)),
+    };
+    // No page is handed over without its line. A write has happened by now, so its answer stands.
+    if record(&exchange, &reply, refusal.as_ref().map(Refusal::reason)).is_err() && reply.delivery.is_some() {
+        let stamp = reply.stamp.map(|stamp| Box::new(stamp.refused(Reason::Unavailable)));
+        reply = refusal.insert(Refusal { fault: Fault::JOURNAL, stamp }).reply();
+    }
+
+    let reason = refusal.as_ref().map(Refusal::reason);
+    let remaining =
+        exchange.agent().map(|agent| exchange.proxy.ledger.step(agent, |run, terms, now| run.remaining(terms, now)));
+    stamp::apply(&mut reply.headers, exchange.id, remaining, reply.stamp.as_ref(), reason);
+    let shown = reason.or(reply.stamp.map(|stamp| stamp.reason)).map(Reason::code);
+    tracing::debug!(request = %exchange.id, status = reply.status.as_u16(), reason = shown, "answered");
+
+    let mut response = Response::new(Outgoing::new(reply.body, reply.delivery));
+    (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
+    if let Some(phrase) = refusal.and_then(|refusal| ReasonPhrase::try_from(refusal.phrase()).ok()) {
+        response.extensions_mut().insert(phrase);
+    }
+    Ok(response)
+}
+
+fn record(exchange: &Exchange, reply: &Reply, refused: Option<Reason>) -> std::io::Result<()> {
+    let (status, verdict) = (reply.status.as_u16(), Verdict::new(reply.stamp.as_ref(), refused));
+    let journal = &exchange.proxy.journal;
+    if exchange.recorded.get().is_some() {
+        let resent = exchange.resent.get().is_some();
+        return journal.append(&Event::Response {
+            request: exchange.id,
+            status: Some(status),
+            records: reply.records,
+            resent,
+            verdict,
+        });
+    }
+    let Some(reason) = refused else { return Ok(()) };
+    let (about, unread);
+    about = exchange.about.lock().clone();
+    let call = if let Some(about) = &about {
+        exchange.describe(Some(&about.upstream), &about.scope)
+    } else {
+        unread = unread_scope(exchange);
+        exchange.describe(None, &unread)
+    };
+    tracing::info!(request = %exchange.id, agent = call.agent, upstream = call.upstream, reason = reason.code(), "refused");
+    journal.append(&Event::Refusal { call, status, verdict })
+}
+
+/// For a request that was refused before it was understood, and whose query could hold anything.
+fn unread_scope(exchange: &Exchange) -> Scope {
+    let headers = HeaderMap::new();
+    let request = paging::Request::new(&exchange.head.method, exchange.head.uri.path(), &headers, b"");
+    let mut scope = request.map_or_else(
+        |_| Scope { method: exchange.head.method.to_string(), ..Scope::default() },
+        |request| Scope::of(&request),
+    );
+    identify::withhold_token(exchange, &mut scope);
+    scope
+}
+
+/// Closes the record of a call whose agent hangs up, which drops the call where it stands.
+struct HangUp<'a>(&'a Exchange);
+
+impl Drop for HangUp<'_> {
+    fn drop(&mut self) {
+        if self.0.recorded.get().is_some() {
+            let resent = self.0.resent.get().is_some();
+            let event = Event::Response {
+                request: self.0.id,
+                status: None,
+                records: None,
+                resent,
+                verdict: Verdict::default(),
+            };
+            // The journal logs its own failure, and there is no one left to refuse.
+            let _ = self.0.proxy.journal.append(&event);
+        }
+    }
+}

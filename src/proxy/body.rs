@@ -1,0 +1,231 @@
+//! Bodies on their way through: to the upstream, from it, and to the agent.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use bytesize::ByteSize;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::Sleep;
+
+use super::call::Payload;
+use super::headers;
+use super::memory::Memory;
+use super::meter::Delivery;
+use super::refusal::Fault;
+use crate::budget::Span;
+
+type Polled<T, E> = Poll<Option<Result<Frame<T>, E>>>;
+
+/// A request's body.
+pub(super) enum Upload {
+    Whole(Bytes),
+    Flowing(Box<Flow>),
+}
+
+pub(super) struct Flow {
+    body: Incoming,
+    /// While this is pending the body is not read, so the agent is not yet told to send it.
+    pub(super) gate: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
+    /// Set by each piece, so that a long upload does not run into the `header` timeout.
+    pub(super) moved: Arc<AtomicBool>,
+}
+
+impl Upload {
+    pub(super) fn flowing(body: Incoming) -> Self {
+        Self::Flowing(Box::new(Flow { body, gate: None, moved: Arc::default() }))
+    }
+
+    pub(super) fn bytes(&self) -> Option<&Bytes> {
+        if let Self::Whole(bytes) = self { Some(bytes) } else { None }
+    }
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Bytes, hyper::Error> {
+        match self.get_mut() {
+            Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Flowing(flow) => {
+                if let Some(gate) = &mut flow.gate {
+                    ready!(gate.as_mut().poll(cx));
+                    flow.gate = None;
+                }
+                let frame = ready!(Pin::new(&mut flow.body).poll_frame(cx));
+                flow.moved.store(true, Relaxed);
+                Poll::Ready(frame.map(|frame| frame.map(strip_trailers)))
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes().is_some_and(Bytes::is_empty)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Flowing(flow) => flow.body.size_hint(),
+        }
+    }
+}
+
+/// An upstream's body, under the `idle` timeout.
+pub(super) struct Stream {
+    body: Incoming,
+    idle: Span,
+    /// Runs only while the upstream is awaited, so a slow agent does not set it off.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Stream {
+    pub(super) fn new(body: Incoming, idle: Span) -> Self {
+        Self { body, idle, timer: None }
+    }
+}
+
+impl Body for Stream {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Bytes, Fault> {
+        let Self { body, idle, timer } = self.get_mut();
+        if let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) {
+            *timer = None;
+            return Poll::Ready(
+                frame.map(|frame| frame.map(strip_trailers).map_err(|error| Fault::Broken(root_cause(&error)))),
+            );
+        }
+        ready!(timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(idle.0))).as_mut().poll(cx));
+        Poll::Ready(Some(Err(Fault::Timeout("idle", *idle))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+fn strip_trailers(mut frame: Frame<Bytes>) -> Frame<Bytes> {
+    if let Some(trailers) = frame.trailers_mut() {
+        headers::strip(trailers);
+    }
+    frame
+}
+
+/// The innermost error, which is the one that says what happened.
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// A response's body, as the agent gets it. An error aborts the response, so it never looks whole.
+pub(super) enum Outgoing {
+    Whole(Option<Chunk>),
+    Stream(Stream),
+}
+
+impl Outgoing {
+    pub(super) fn new(payload: Payload, delivery: Option<Delivery>) -> Self {
+        match payload {
+            Payload::Stream(stream) => Self::Stream(stream),
+            Payload::Whole(whole) => {
+                let mut chunk = Chunk { bytes: whole.wire, delivery };
+                chunk.advance(0);
+                Self::Whole(Some(chunk).filter(Buf::has_remaining))
+            }
+        }
+    }
+}
+
+impl Body for Outgoing {
+    type Data = Chunk;
+    type Error = Fault;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Chunk, Fault> {
+        match self.get_mut() {
+            Self::Whole(chunk) => Poll::Ready(chunk.take().map(|chunk| Ok(Frame::data(chunk)))),
+            Self::Stream(stream) => (Pin::new(stream).poll_frame(cx))
+                .map_ok(|frame| frame.map_data(|bytes| Chunk { bytes, delivery: None }))
+                .map_err(|fault| {
+                    tracing::warn!("a response was cut off: {fault}");
+                    fault
+                }),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Whole(chunk) => chunk.is_none(),
+            Self::Stream(stream) => stream.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(chunk) => SizeHint::with_exact(chunk.as_ref().map_or(0, Buf::remaining) as u64),
+            Self::Stream(stream) => stream.size_hint(),
+        }
+    }
+}
+
+/// Bytes that know whether they were written: a connection advances a buffer as it sends it.
+pub(super) struct Chunk {
+    bytes: Bytes,
+    delivery: Option<Delivery>,
+}
+
+impl Buf for Chunk {
+    fn remaining(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.bytes.advance(count);
+        if let Some(delivery) = self.delivery.take_if(|_| self.bytes.is_empty()) {
+            delivery.confirm();
+        }
+    }
+}
+
+pub(super) async fn read_request(body: Incoming, limit: ByteSize, memory: &Arc<Memory>) -> Result<Bytes, Fault> {
+    let mut body = body.map_err(|_| Fault::BadRequest("The request's body broke off. Send it again."));
+    read(&mut body, limit, memory).await?.ok_or(Fault::RequestTooLarge(limit))
+}
+
+pub(super) async fn read_page(body: &mut Stream, limit: ByteSize, memory: &Arc<Memory>) -> Result<Bytes, Fault> {
+    read(body, limit, memory).await?.ok_or(Fault::PageTooLarge(limit))
+}
+
+/// The whole body, or `None` as soon as it is known to be over `limit`.
+async fn read<B>(body: &mut B, limit: ByteSize, memory: &Arc<Memory>) -> Result<Option<Bytes>, Fault>
+where
+    B: Body<Data = Bytes, Error = Fault> + Unpin,
+{
+    let (mut claim, mut whole) = (memory.claim(), Vec::new());
+    loop {
+        if (whole.len() as u64).saturating_add(body.size_hint().lower()) > limit.as_u64() {
+            return Ok(None);
+        }
+        let Some(frame) = body.frame().await else { return Ok(Some(claim.hold(whole))) };
+        let Ok(piece) = frame?.into_data() else { continue };
+        claim.grow_to(whole.len() + piece.len())?;
+        if whole.is_empty() && body.is_end_stream() && piece.len() as u64 <= limit.as_u64() {
+            return Ok(Some(claim.hold(piece)));
+        }
+        whole.reserve(piece.len() + body.size_hint().lower().min(limit.as_u64()) as usize);
+        whole.extend_from_slice(&piece);
+    }
+}

@@ -1,0 +1,187 @@
+//! What travels down the stack, and what comes back up.
+
+use std::net::SocketAddr;
+use std::ops::{Deref, Range};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode, request};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+
+use super::Proxy;
+use super::body::{Stream, Upload};
+use super::meter::Delivery;
+use crate::audit::{self, RequestId};
+use crate::clock::Time;
+use crate::paging::{Ask, Outcome, Rule, Scope};
+use crate::policy::{Agent, Upstream};
+use crate::traversal::{About, Run, Stamp, Terms, TraversalId, Wish};
+
+/// One request as it arrived, and what the stages find out about it that the journal needs.
+pub(super) struct Exchange {
+    pub(super) proxy: Arc<Proxy>,
+    pub(super) id: RequestId,
+    /// The address at which the request arrived.
+    pub(super) local: SocketAddr,
+    pub(super) head: request::Parts,
+    pub(super) caller: OnceLock<Caller>,
+    pub(super) about: Mutex<Option<Arc<About>>>,
+    /// Set once the `request` line is written.
+    pub(super) recorded: OnceLock<()>,
+    /// Set if the call was made a second time.
+    pub(super) resent: OnceLock<()>,
+}
+
+pub(super) struct Caller {
+    /// Its number in the policy.
+    pub(super) agent: usize,
+    pub(super) token: secrecy::SecretString,
+}
+
+impl Exchange {
+    pub(super) fn agent(&self) -> Option<&Agent> {
+        self.caller.get().map(|caller| &self.proxy.policy.agents[caller.agent])
+    }
+
+    pub(super) fn target(&self) -> &str {
+        self.head.uri.path_and_query().map_or("", |target| target.as_str())
+    }
+
+    pub(super) fn describe<'a>(&'a self, upstream: Option<&'a str>, scope: &'a Scope) -> audit::Call<'a> {
+        let agent = self.agent().map(|agent| &*agent.name);
+        audit::Call { request: self.id, run: agent, agent, upstream, scope }
+    }
+}
+
+/// A request from someone not yet known.
+pub(super) struct Visit {
+    pub(super) exchange: Arc<Exchange>,
+    pub(super) body: Incoming,
+}
+
+/// An exchange whose agent is known.
+#[derive(Clone)]
+pub(super) struct Known {
+    pub(super) exchange: Arc<Exchange>,
+    pub(super) agent: usize,
+}
+
+impl Known {
+    pub(super) fn agent(&self) -> &Agent {
+        &self.proxy.policy.agents[self.agent]
+    }
+
+    /// Takes one atomic step in the agent's run.
+    pub(super) fn step<T>(&self, step: impl FnOnce(&mut Run, &Terms, Time) -> T) -> T {
+        self.proxy.ledger.step(self.agent(), step)
+    }
+}
+
+impl Deref for Known {
+    type Target = Exchange;
+
+    fn deref(&self) -> &Exchange {
+        &self.exchange
+    }
+}
+
+/// A known agent's request, with its token taken out.
+pub(super) struct Identified {
+    pub(super) known: Known,
+    pub(super) target: String,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Incoming,
+}
+
+/// A request on its way to an upstream.
+pub(super) struct Call {
+    pub(super) known: Known,
+    pub(super) route: Arc<Destination>,
+    /// As they will be sent.
+    pub(super) headers: HeaderMap,
+    pub(super) body: Upload,
+    pub(super) is_read: bool,
+    pub(super) list: Option<List>,
+}
+
+/// Where a call goes.
+pub(super) struct Destination {
+    /// Its number in the policy.
+    pub(super) upstream: usize,
+    /// The path and query after the upstream's base URL.
+    pub(super) target: String,
+}
+
+/// What a call asks of a list.
+pub(super) struct List {
+    pub(super) rule: Arc<Rule>,
+    pub(super) wish: Wish,
+    /// The traversal and page that the meter gave it.
+    pub(super) place: Option<(TraversalId, u64)>,
+}
+
+impl Call {
+    pub(super) fn upstream(&self) -> &Upstream {
+        &self.known.proxy.policy.upstreams[self.route.upstream]
+    }
+
+    pub(super) fn ask(&self) -> Option<Ask> {
+        self.list.as_ref().map(|list| list.wish.ask)
+    }
+}
+
+/// A response on its way to the agent.
+pub(super) struct Answer {
+    pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Payload,
+    /// For a list: what the response shows, until the meter has settled it.
+    pub(super) outcome: Option<Outcome>,
+    pub(super) stamp: Option<Stamp>,
+    pub(super) records: Option<u64>,
+    pub(super) delivery: Option<Delivery>,
+}
+
+/// Boxed, since every stage passes it on.
+pub(super) type Reply = Box<Answer>;
+
+pub(super) enum Payload {
+    Stream(Stream),
+    Whole(Whole),
+}
+
+/// A body that is held in memory.
+#[derive(Default)]
+pub(super) struct Whole {
+    /// As it came, and as it goes on unless something in it must change.
+    pub(super) wire: Bytes,
+    /// After decoding.
+    pub(super) text: Bytes,
+    /// The URLs in `text` that must lead back to the proxy.
+    pub(super) urls: Vec<(Range<usize>, String)>,
+}
+
+impl Answer {
+    pub(super) fn new(status: StatusCode, headers: HeaderMap, body: Payload) -> Reply {
+        Box::new(Self { status, headers, body, outcome: None, stamp: None, records: None, delivery: None })
+    }
+
+    /// One of the proxy's own.
+    pub(super) fn own(status: StatusCode, content_type: &'static str, text: String) -> Reply {
+        use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+        let headers = [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        let headers = headers.into_iter().map(|(name, value)| (name, http::HeaderValue::from_static(value))).collect();
+        Self::new(status, headers, Payload::Whole(Whole::plain(text.into())))
+    }
+
+    pub(super) fn json(status: StatusCode, value: &serde_json::Value) -> Reply {
+        Self::own(status, "application/json; charset=utf-8", format!("{value}\n"))
+    }
+}
+
+impl Whole {
+    pub(super) fn plain(text: Bytes) -> Self {
+        Self { wire: text.clone(), text, urls: Vec::new() }
+    }
+}

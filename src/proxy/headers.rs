@@ -1,0 +1,47 @@
+//! Which headers cross the proxy.
+
+use http::header::{self, CONNECTION, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::stamp;
+
+/// Removes what concerns one connection only (RFC 9110, section 7.6.1), and all that bears our name.
+pub(super) fn strip(headers: &mut HeaderMap) {
+    let listed: Vec<_> =
+        headers.get_all(CONNECTION).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).collect();
+    // Where both frame a message, the length is not to be believed (RFC 9112, section 6.3).
+    let chunked = headers.contains_key(TRANSFER_ENCODING);
+    let stays_here = |name: &&HeaderName| {
+        let text = name.as_str();
+        matches!(
+            text,
+            "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade" | "alt-svc" | "http2-settings"
+        ) || text.starts_with("proxy-")
+            || text.starts_with(stamp::PREFIX)
+            || (chunked && **name == CONTENT_LENGTH)
+            || listed.iter().any(|listed| listed.trim_ascii().eq_ignore_ascii_case(text.as_bytes()))
+    };
+    for name in headers.keys().filter(stays_here).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+}
+
+/// Makes a response's headers agree with a body that was decoded and changed.
+pub(super) fn describe_changed_body(headers: &mut HeaderMap) {
+    let vouches_for_bytes = |name: &&HeaderName| {
+        matches!(**name, header::CONTENT_LENGTH | header::CONTENT_ENCODING)
+            || name
+                .as_str()
+                .split('-')
+                .any(|word| matches!(word, "digest" | "md5" | "checksum" | "hash") || word.starts_with("crc"))
+    };
+    for name in headers.keys().filter(vouches_for_bytes).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    // A weak tag still serves `If-None-Match`, and no longer claims these very bytes.
+    if let Some(tag) = headers.get_mut(ETAG).filter(|tag| !tag.as_bytes().starts_with(b"W/"))
+        && let Ok(weak) = HeaderValue::from_bytes(&[b"W/", tag.as_bytes()].concat())
+    {
+        *tag = weak;
+    }
+}

@@ -1,0 +1,112 @@
+//! The listener, and the one stack that every request passes through.
+
+mod answer;
+mod authorise;
+mod body;
+mod call;
+mod classify;
+mod connect;
+mod credential;
+mod headers;
+mod identify;
+mod inspect;
+mod memory;
+mod meter;
+mod own;
+mod record;
+mod refusal;
+mod rewrite;
+mod server;
+mod stage;
+mod stamp;
+mod upstream;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use server::Server;
+use stage::stage;
+use tower::{Service, ServiceBuilder, service_fn};
+
+use crate::audit::{Event, Journal, RequestId};
+use crate::credential::{Keyring, random};
+use crate::ledger::Ledger;
+use crate::paging::{Digest, Key};
+use crate::policy::{Mistake, Policy};
+
+/// A request goes down this list, and its response comes back up. The order is a security property.
+fn stack()
+-> impl Service<answer::Arrival, Response = http::Response<body::Outgoing>, Error = Infallible, Future: Send> + Clone + Send
+{
+    ServiceBuilder::new()
+        // Outermost, so every refusal below is worded, stamped and recorded in one place.
+        .layer(stage(answer::answer))
+        // The agent's token ends here.
+        .layer(stage(identify::identify))
+        .layer(stage(own::serve))
+        .layer(stage(classify::classify))
+        // Before the meter: a refused write spends nothing.
+        .layer(stage(authorise::authorise))
+        .layer(stage(meter::meter))
+        // After the meter: the line names the traversal, and precedes the call.
+        .layer(stage(record::record))
+        // Above `inspect`: a page is judged by the upstream's own links.
+        .layer(stage(rewrite::rewrite))
+        .layer(stage(inspect::inspect))
+        // Innermost: a refused request never comes near a secret.
+        .layer(stage(credential::sign))
+        .service(service_fn(upstream::send))
+}
+
+/// What all requests share.
+pub(crate) struct Proxy {
+    pub(crate) policy: Policy,
+    keyring: Keyring,
+    ledger: Ledger,
+    journal: Journal,
+    /// In the order of the policy's upstreams.
+    clients: Vec<connect::Clients>,
+    memory: Arc<memory::Memory>,
+    /// For the fingerprints of cursors and ids.
+    key: Key,
+    next_request: AtomicU64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StartError {
+    #[error(transparent)]
+    Policy(#[from] Mistake),
+    #[error("cannot use the state folder {0}: {1}")]
+    State(String, std::io::Error),
+    #[error("cannot set up TLS for `{0}`: {1}; install the system's CA certificates, or give the upstream a `ca`")]
+    Tls(Arc<str>, rustls::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with `listen`")]
+    Listen(std::net::SocketAddr, std::io::Error),
+}
+
+impl Proxy {
+    pub(crate) fn new(policy: Policy) -> Result<Self, StartError> {
+        let keyring = Keyring::open(&policy)?;
+        let clients = connect::Clients::for_all(&policy.upstreams)?;
+        let start = Event::Start { version: env!("CARGO_PKG_VERSION"), policy: Digest::of(&policy.text.content) };
+        let journal = Journal::open(&policy.state_dir)
+            .and_then(|journal| journal.append(&start).map(|()| journal))
+            .map_err(|error| StartError::State(policy.state_dir.display().to_string(), error))?;
+        Ok(Self {
+            keyring,
+            ledger: Ledger::new(policy.limits),
+            journal,
+            clients,
+            memory: memory::Memory::new(policy.limits.buffers.as_u64()),
+            key: Key::new(random()),
+            // A random start keeps ids apart across restarts.
+            next_request: AtomicU64::new(u64::from_le_bytes(random())),
+            policy,
+        })
+    }
+
+    fn request_id(&self) -> RequestId {
+        RequestId(self.next_request.fetch_add(1, Ordering::Relaxed))
+    }
+}

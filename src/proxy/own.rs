@@ -1,0 +1,77 @@
+//! The agent's own endpoints, under `/_pagewarden/`. They cost nothing, so they work when a budget is spent.
+
+use http::header::ACCEPT;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::call::{Answer, Identified, Known, Reply};
+use super::refusal::{Fault, Refusal};
+use super::stage::Next;
+use super::{body, identify};
+use crate::audit::Event;
+use crate::traversal::{Report, TraversalId};
+
+const LARGEST_FINDING: bytesize::ByteSize = bytesize::ByteSize::kib(16);
+
+pub(super) async fn serve(request: Identified, mut next: impl Next<Identified>) -> Result<Reply, Refusal> {
+    if !request.target.starts_with("/_pagewarden/") {
+        return next.call(request).await;
+    }
+    let Identified { known, body, .. } = request;
+    let segments: Vec<_> = known.head.uri.path().split('/').skip(2).filter(|segment| !segment.is_empty()).collect();
+    let id = |text: &str| text.parse::<TraversalId>().map_err(|()| Fault::NotFound);
+    let id = match (&known.head.method, &segments[..]) {
+        (&Method::GET | &Method::HEAD, ["report"]) => return Ok(all_reports(&known)),
+        (&Method::GET | &Method::HEAD, ["traversals", text]) => id(text)?,
+        (&Method::POST, ["traversals", text, "stop"]) => Box::pin(stop(&known, id(text)?, body)).await?,
+        _ => return Err(Fault::NotFound.into()),
+    };
+    let report = report(&known, id)?;
+    Ok(negotiated(&known, || json!(report), || report.to_string()))
+}
+
+fn report(known: &Known, id: TraversalId) -> Result<Report, Fault> {
+    known.step(|run, _, now| run.report(id, now)).ok_or(Fault::NotFound)
+}
+
+fn all_reports(known: &Known) -> Reply {
+    let reports = known.step(|run, _, now| run.reports(now));
+    let text = || match &reports[..] {
+        [] => "This run has read no list.\n".to_owned(),
+        reports => reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n"),
+    };
+    negotiated(known, || json!({"run": known.agent().name, "traversals": reports}), text)
+}
+
+async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<TraversalId, Fault> {
+    #[derive(Default, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Stop {
+        finding: Option<String>,
+    }
+
+    report(known, traversal)?;
+    let body = body::read_request(body, LARGEST_FINDING, &known.proxy.memory).await?;
+    let stop = if body.is_empty() { Ok(Stop::default()) } else { serde_json::from_slice(&body) };
+    let Stop { finding } =
+        stop.map_err(|_| Fault::BadRequest(r#"The body must be empty, or JSON like {"finding": "text"}."#))?;
+    let finding = finding.map(|text| {
+        identify::searchable_token(known).map_or_else(|| text.clone(), |token| text.replace(token, "[withheld]"))
+    });
+
+    let event = Event::Stop { request: known.id, run: &known.agent().name, traversal, finding: finding.as_deref() };
+    known.proxy.journal.append(&event).map_err(|_| Fault::JOURNAL)?;
+    known.step(|run, _, now| run.stop(traversal, finding, now));
+    Ok(traversal)
+}
+
+fn negotiated(known: &Known, json: impl FnOnce() -> serde_json::Value, text: impl FnOnce() -> String) -> Reply {
+    let accepted = known.head.headers.get_all(ACCEPT);
+    if accepted.iter().any(|line| line.to_str().is_ok_and(|line| line.to_ascii_lowercase().contains("json"))) {
+        Answer::json(StatusCode::OK, &json())
+    } else {
+        Answer::own(StatusCode::OK, "text/plain; charset=utf-8", text())
+    }
+}

@@ -1,0 +1,142 @@
+//! The answers that the proxy gives in place of an API's.
+//!
+//! Most are 403 with no `Retry-After`: real clients show those and stop, whereas they retry 429 and
+//! 5xx, and one takes 409 for the last page.
+
+use bytesize::ByteSize;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
+use serde_json::json;
+
+use super::call::{Answer, Reply};
+use crate::budget::Span;
+use crate::clock::seconds;
+use crate::paging::{Failure, Malformed, Outcome};
+use crate::traversal::{Denial, Reason, Stamp};
+
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub(super) fault: Fault,
+    pub(super) stamp: Option<Box<Stamp>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(
+        "The request has no valid agent token. Send the token that the policy names, as `Authorization: Bearer TOKEN`."
+    )]
+    UnknownAgent,
+    #[error("The path does not start with an upstream's name. Set the client's base URL to http://PROXY/NAME.")]
+    UnknownUpstream,
+    #[error(
+        "There is no such endpoint, or no such traversal in this run. GET /_pagewarden/report lists the run's traversals."
+    )]
+    NotFound,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error("{0}")]
+    BadRequest(&'static str),
+    #[error("The body of this request is larger than {0}. Send less.")]
+    RequestTooLarge(ByteSize),
+    #[error(
+        "This call is a write, and the policy allows this agent none on this upstream. Nothing was changed. Report what you would have done."
+    )]
+    Write,
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("The page is larger than {0}, and was withheld. The list is incomplete. Ask for a smaller page.")]
+    PageTooLarge(ByteSize),
+    #[error(
+        "The proxy has no memory left for this body within its `limits.buffers`. Send smaller requests, or fewer at once."
+    )]
+    OutOfBuffers,
+    #[error("The proxy could not connect to the API: {0}.")]
+    Unreachable(String),
+    #[error("The API gave no whole answer: {0}.")]
+    Broken(String),
+    #[error("The API's answer is compressed in a way that the proxy cannot read, and was withheld.")]
+    Undecodable,
+    #[error("The API did not answer within the `{0}` timeout of {1}.")]
+    Timeout(&'static str, Span),
+    #[error("The proxy cannot {0}. Its log says why; tell the operator.")]
+    Unavailable(&'static str),
+}
+
+impl Fault {
+    pub(super) const JOURNAL: Self = Self::Unavailable("write its journal");
+
+    pub(super) fn code(&self) -> (StatusCode, Reason) {
+        match self {
+            Self::UnknownAgent => (StatusCode::UNAUTHORIZED, Reason::UnknownAgent),
+            Self::UnknownUpstream => (StatusCode::NOT_FOUND, Reason::UnknownUpstream),
+            Self::NotFound => (StatusCode::NOT_FOUND, Reason::NotFound),
+            Self::Malformed(_) | Self::BadRequest(_) | Self::RequestTooLarge(_) => {
+                (StatusCode::BAD_REQUEST, Reason::BadRequest)
+            }
+            Self::Write => (StatusCode::FORBIDDEN, Reason::WriteRefused),
+            Self::Denied(Denial::Paused { .. }) => (StatusCode::TOO_MANY_REQUESTS, Reason::Throttled),
+            Self::Denied(denial) => (StatusCode::FORBIDDEN, denial.reason()),
+            Self::PageTooLarge(_) | Self::OutOfBuffers => (StatusCode::FORBIDDEN, Reason::PageTooLarge),
+            Self::Unreachable(_) | Self::Broken(_) | Self::Undecodable => {
+                (StatusCode::BAD_GATEWAY, Reason::UpstreamError)
+            }
+            Self::Timeout(..) => (StatusCode::GATEWAY_TIMEOUT, Reason::UpstreamError),
+            Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Reason::Unavailable),
+        }
+    }
+
+    /// What this comes to for a page that was reserved.
+    pub(super) fn outcome(&self) -> Outcome {
+        match self {
+            // The proxy's own trouble uses up none of the agent's retries.
+            Self::Unavailable(_) => Outcome::NotAPage,
+            Self::Unreachable(_) | Self::Timeout("connect", _) => Outcome::Failed(Failure::Unsent),
+            Self::PageTooLarge(_) | Self::OutOfBuffers => Outcome::Failed(Failure::Rejected),
+            _ => Outcome::Failed(Failure::Server),
+        }
+    }
+}
+
+impl<T: Into<Fault>> From<T> for Refusal {
+    fn from(fault: T) -> Self {
+        Self { fault: fault.into(), stamp: None }
+    }
+}
+
+impl Refusal {
+    /// A 502 that uses up the last retry says so, and the like.
+    pub(super) fn reason(&self) -> Reason {
+        self.stamp.as_ref().map_or(self.fault.code().1, |stamp| stamp.reason)
+    }
+
+    /// The message stands twice, because clients differ in where they look for it.
+    pub(super) fn reply(&self) -> Reply {
+        let message = self.fault.to_string();
+        let mut body =
+            json!({"message": message, "error": {"type": "pagewarden", "code": self.reason(), "message": message}});
+        if let Some(stamp) = &self.stamp {
+            let (pages, records) = (stamp.seen.pages, stamp.seen.records);
+            body["boundary"] = json!({"traversal": stamp.traversal, "completion": stamp.completion, "pages": pages, "records": records});
+        }
+        let mut reply = Answer::json(self.fault.code().0, &body);
+        reply.stamp = self.stamp.as_deref().copied();
+        match self.fault {
+            Fault::Denied(Denial::Paused { wait }) => reply.headers.insert(RETRY_AFTER, seconds(wait).into()),
+            Fault::UnknownAgent => {
+                reply.headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="pagewarden""#))
+            }
+            _ => None,
+        };
+        reply
+    }
+
+    /// The HTTP/1.1 reason phrase, which is all that some clients show.
+    pub(super) fn phrase(&self) -> String {
+        let incomplete = if self.stamp.is_some() && self.reason() != Reason::AlreadyComplete {
+            "; the list is incomplete"
+        } else {
+            ""
+        };
+        format!("Pagewarden: {}{incomplete}", self.reason().words())
+    }
+}

@@ -1,0 +1,97 @@
+//! Points the upstream's URLs at the proxy, so that page two cannot go round it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use http::header::{CONTENT_LOCATION, HOST, LINK, LOCATION};
+use http::uri::Authority;
+use http::{HeaderValue, request};
+
+use super::call::{Call, Destination, Exchange, Payload, Reply, Whole};
+use super::headers;
+use super::refusal::Refusal;
+use super::stage::Next;
+use crate::paging::{Located, link};
+
+pub(super) async fn rewrite(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+    let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
+    let mut reply = next.call(call).await?;
+    let urls = Urls { exchange: &exchange, route: &route };
+
+    for (name, value) in &mut reply.headers {
+        let rewritten = match *name {
+            LINK => Some(urls.in_links(value.as_bytes())),
+            LOCATION | CONTENT_LOCATION => {
+                str::from_utf8(value.as_bytes()).ok().map(|url| urls.for_agent(url).into_bytes())
+            }
+            _ => None,
+        };
+        if let Some(rewritten) = rewritten.and_then(|text| HeaderValue::try_from(text).ok()) {
+            *value = rewritten;
+        }
+    }
+    if let Payload::Whole(whole) = &mut reply.body
+        && let Some(text) = urls.in_body(whole)
+    {
+        *whole = Whole::plain(text.into());
+        headers::describe_changed_body(&mut reply.headers);
+    }
+    Ok(reply)
+}
+
+struct Urls<'a> {
+    exchange: &'a Exchange,
+    route: &'a Destination,
+}
+
+impl Urls<'_> {
+    /// Always absolute: clients resolve a relative link in four different ways.
+    fn for_agent(&self, url: &str) -> String {
+        let upstream = &self.exchange.proxy.policy.upstreams[self.route.upstream];
+        match upstream.lists.base.locate(url, &self.route.target) {
+            Located::Inside(rest) => format!("http://{}/{}{rest}", self.authority(), upstream.name),
+            Located::Outside(url) => url,
+        }
+    }
+
+    /// As the client spelled it, since some refuse a link whose host differs even by name.
+    fn authority(&self) -> String {
+        let request::Parts { uri, headers, .. } = &self.exchange.head;
+        let named = uri.authority().cloned().or_else(|| Authority::try_from(headers.get(HOST)?.as_bytes()).ok());
+        named
+            .filter(|named| !named.as_str().contains('@'))
+            .map_or_else(|| self.exchange.local.to_string(), |named| named.to_string())
+    }
+
+    fn in_links(&self, line: &[u8]) -> Vec<u8> {
+        match link::parse(line) {
+            Some(links) => spliced(line, links.into_iter().map(|link| (link.span, self.for_agent(link.target)))),
+            // A lenient client may still follow a malformed line, so whatever has brackets is rewritten.
+            None => spliced(line, link::bracketed(line).map(|(span, target)| (span, self.for_agent(target)))),
+        }
+    }
+
+    /// `None` if nothing changes.
+    fn in_body(&self, whole: &Whole) -> Option<Vec<u8>> {
+        let changed = whole.urls.iter().filter_map(|(span, url)| {
+            let rewritten = Some(self.for_agent(url)).filter(|rewritten| rewritten != url)?;
+            Some((span.clone(), serde_json::Value::String(rewritten).to_string()))
+        });
+        let mut changed: Vec<_> = changed.collect();
+        changed.sort_unstable_by_key(|(span, _)| span.start);
+        changed.dedup();
+        (!changed.is_empty()).then(|| spliced(&whole.text, changed))
+    }
+}
+
+/// `text` with each span replaced. The spans are in order and do not overlap.
+fn spliced(text: &[u8], replacements: impl IntoIterator<Item = (Range<usize>, String)>) -> Vec<u8> {
+    let (mut out, mut from) = (Vec::with_capacity(text.len() + 128), 0);
+    for (span, replacement) in replacements {
+        out.extend_from_slice(&text[from..span.start]);
+        out.extend_from_slice(replacement.as_bytes());
+        from = span.end;
+    }
+    out.extend_from_slice(&text[from..]);
+    out
+}

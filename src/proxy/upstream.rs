@@ -1,0 +1,106 @@
+//! Sends a call to its upstream's origin, and nowhere else.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::header::EXPECT;
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::body::{Stream, Upload, root_cause};
+use super::call::{Answer, Call, Payload, Reply};
+use super::connect::{self, Client};
+use super::headers;
+use super::refusal::{Fault, Refusal};
+use crate::policy::Timeouts;
+
+/// How long an upload waits for `100 Continue` from a server that may not know of it.
+const CONTINUE_WAIT: Duration = Duration::from_secs(1);
+
+pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
+    let Call { known, route, headers, body, is_read, list } = *call;
+    let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
+    let uri = upstream
+        .lists
+        .base
+        .join(&route.target)
+        .map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
+    let request = |uri, headers, body| {
+        let mut request = Request::new(body);
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (known.head.method.clone(), uri, headers);
+        request
+    };
+
+    // Where the server holds the position, a second call would skip the page that the first one took.
+    let repeatable = is_read && list.is_none_or(|list| !list.wish.habits.stateful);
+    let spare = body.bytes().filter(|_| repeatable).map(|bytes| (uri.clone(), headers.clone(), bytes.clone()));
+    let result = match (attempt(&clients.pooled, request(uri, headers, body), upstream.timeouts).await, spare) {
+        (Err(Failed::Stale(_)), Some((uri, headers, bytes))) => {
+            known.resent.get_or_init(|| ());
+            Box::pin(attempt(&clients.fresh, request(uri, headers, Upload::Whole(bytes)), upstream.timeouts)).await
+        }
+        (result, _) => result,
+    };
+    let response = result.map_err(|(Failed::Stale(fault) | Failed::Other(fault))| {
+        tracing::warn!(request = %known.id, upstream = &*upstream.name, "{fault}");
+        fault
+    })?;
+
+    let (mut head, body) = response.into_parts();
+    headers::strip(&mut head.headers);
+    Ok(Answer::new(head.status, head.headers, Payload::Stream(Stream::new(body, upstream.timeouts.idle))))
+}
+
+enum Failed {
+    /// A connection that had served before died without answering.
+    Stale(Fault),
+    Other(Fault),
+}
+
+async fn attempt(
+    client: &Client,
+    mut request: Request<Upload>,
+    timeouts: Timeouts,
+) -> Result<Response<Incoming>, Failed> {
+    let moved = prepare_upload(&mut request);
+    let mut response = client.request(request);
+    loop {
+        return match timeout(timeouts.header.0, &mut response).await {
+            Ok(Ok(response)) => {
+                connect::note_answer(&response);
+                Ok(response)
+            }
+            Ok(Err(error)) if connect::timed_out(&error) => {
+                Err(Failed::Other(Fault::Timeout("connect", timeouts.connect)))
+            }
+            Ok(Err(error)) if error.is_connect() => Err(Failed::Other(Fault::Unreachable(root_cause(&error)))),
+            Ok(Err(error)) if connect::was_stale(&error) => Err(Failed::Stale(Fault::Broken(root_cause(&error)))),
+            Ok(Err(error)) => Err(Failed::Other(Fault::Broken(root_cause(&error)))),
+            Err(_) if moved.as_ref().is_some_and(|moved| moved.swap(false, Relaxed)) => continue,
+            Err(_) => Err(Failed::Other(Fault::Timeout("header", timeouts.header))),
+        };
+    }
+}
+
+/// Lets the upstream, not the proxy, invite a body that waits for it. Returns the sign of the upload's progress.
+fn prepare_upload(request: &mut Request<Upload>) -> Option<Arc<AtomicBool>> {
+    let invitation = request.headers().contains_key(EXPECT).then(|| {
+        let invitation = Arc::new(Notify::new());
+        let sender = Arc::clone(&invitation);
+        hyper::ext::on_informational(request, move |response| {
+            if response.status() == StatusCode::CONTINUE {
+                sender.notify_one();
+            }
+        });
+        invitation
+    });
+    let Upload::Flowing(flow) = request.body_mut() else { return None };
+    if let Some(invitation) = invitation {
+        flow.gate =
+            Some(Box::pin(async move { timeout(CONTINUE_WAIT, invitation.notified()).await.unwrap_or_default() }));
+    }
+    Some(Arc::clone(&flow.moved))
+}

@@ -1,0 +1,163 @@
+//! The positions of one traversal, and whether its pages join up from the first to the end.
+//!
+//! Two kinds of evidence join pages. Numbers are *covered*: every page or offset before the end must
+//! have arrived. A cursor is *vouched for*: a page that reached the run must have named it.
+
+use std::iter::successors;
+use std::ops::Range;
+
+use super::Map;
+use super::coverage::Coverage;
+use crate::paging::Position;
+
+#[derive(Debug, Default)]
+pub(super) struct Chain {
+    marks: Map<Position, Mark>,
+    pub(super) covered: Coverage,
+    /// The start of the furthest page that has come.
+    furthest: u64,
+    /// How many marks are `loose`.
+    loose: u32,
+    pub(super) end: Option<Place>,
+}
+
+/// What is known of one position.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mark {
+    /// Where its page starts, in pages or records. Unknown after a cursor that was never issued.
+    pub(super) at: Option<u64>,
+    /// The position whose page named this one last.
+    parent: Option<Position>,
+    pub(super) issued: bool,
+    vouched: bool,
+    /// A cursor whose page has come though nothing vouches for it.
+    loose: bool,
+    /// Named by the last page, or by a page after it.
+    beyond: bool,
+    pub(super) read: bool,
+    pub(super) in_flight: u32,
+    /// Failed attempts since its page last came.
+    pub(super) failures: u32,
+    /// The version of the credential that the API turned away here.
+    pub(super) denied: Option<u32>,
+}
+
+/// A page's place in its list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub(super) position: Position,
+    /// The page numbers or offsets that it holds, if they are known.
+    pub(super) span: Option<Range<u64>>,
+}
+
+impl Mark {
+    pub(super) fn is_used(&self) -> bool {
+        self.read || self.in_flight > 0
+    }
+}
+
+impl Chain {
+    pub(super) fn mark(&self, position: Position) -> Mark {
+        self.marks.get(&position).copied().unwrap_or_else(|| Self::blank(position))
+    }
+
+    pub(super) fn mark_mut(&mut self, position: Position) -> &mut Mark {
+        self.marks.entry(position).or_insert_with(|| Self::blank(position))
+    }
+
+    fn blank(position: Position) -> Mark {
+        let at = match position {
+            Position::First => Some(0),
+            Position::Number(number) => Some(number),
+            Position::Cursor(_) => None,
+        };
+        Mark { at, ..Mark::default() }
+    }
+
+    pub(super) fn issued(&self) -> impl Iterator<Item = Position> {
+        self.marks.iter().filter(|(_, mark)| mark.issued).map(|(position, _)| *position)
+    }
+
+    /// Notes that the page at `place` has come.
+    pub(super) fn arrive(&mut self, place: &Place) {
+        let mark = self.mark_mut(place.position);
+        (mark.read, mark.failures, mark.denied) = (true, 0, None);
+        let vouched = mark.vouched;
+        self.set_loose(place.position, !vouched);
+        self.furthest = self.furthest.max(place.span.as_ref().map_or(0, |span| span.start));
+    }
+
+    /// Notes that the page at `from` names `next`. Returns whether nothing vouched for it before.
+    ///
+    /// With `renew`, the server holds the position, so a cursor that was used fetches a new page.
+    pub(super) fn issue(&mut self, from: &Place, next: Position, beyond: bool, renew: bool) -> bool {
+        let adopts = matches!(next, Position::Cursor(_)) && !self.leads_to(next, from.position);
+        let mark = self.mark_mut(next);
+        if matches!(next, Position::Cursor(_)) && (renew || !mark.is_used()) {
+            (mark.at, mark.read) = (from.span.as_ref().map(|span| span.end), false);
+        }
+        mark.issued = true;
+        if adopts || renew {
+            mark.beyond = beyond;
+        }
+        if !adopts {
+            return false;
+        }
+        mark.parent = Some(from.position);
+        let vouches = !std::mem::replace(&mut mark.vouched, true);
+        self.set_loose(next, false);
+        vouches
+    }
+
+    /// Takes back the word of a page that never reached the run.
+    pub(super) fn disavow(&mut self, position: Position) {
+        let mark = self.mark_mut(position);
+        mark.vouched = false;
+        let read = mark.read;
+        self.set_loose(position, read);
+    }
+
+    fn set_loose(&mut self, position: Position, loose: bool) {
+        if let Position::Cursor(_) = position {
+            let was = std::mem::replace(&mut self.mark_mut(position).loose, loose);
+            self.loose = self.loose + u32::from(loose) - u32::from(was);
+        }
+    }
+
+    /// Whether `next` is the position of the page at `from`, or comes before it.
+    pub(super) fn loops(&self, from: &Place, next: Position) -> bool {
+        match next {
+            Position::First => true,
+            Position::Number(number) => from.span.as_ref().is_some_and(|span| number <= span.start),
+            Position::Cursor(_) => self.leads_to(next, from.position),
+        }
+    }
+
+    /// Whether the chain passes through `earlier` on its way to `later`.
+    fn leads_to(&self, earlier: Position, later: Position) -> bool {
+        // A new cursor, and one named again by the same page, are settled without the walk back.
+        let known = self.marks.get(&earlier).is_some_and(|mark| mark.parent != Some(later));
+        known && self.ancestry(later).any(|position| position == earlier)
+    }
+
+    /// `position`, the one that named it, and so on. It ends, because `issue` makes no cycle.
+    fn ancestry(&self, position: Position) -> impl Iterator<Item = Position> {
+        successors(Some(position), |position| self.marks.get(position)?.parent)
+    }
+
+    pub(super) fn is_past_end(&self, position: Position) -> bool {
+        let Some(end) = &self.end else { return false };
+        let mark = self.mark(position);
+        match (&end.span, mark.at) {
+            (Some(span), Some(at)) => at > span.start && at >= span.end || mark.beyond,
+            _ => mark.beyond,
+        }
+    }
+
+    /// Whether pages are missing before the end or, until there is one, before the furthest page.
+    pub(super) fn has_gap(&self) -> bool {
+        let before = self.end.as_ref().and_then(|end| end.span.as_ref()).map_or(self.furthest, |span| span.start);
+        let cut_off = |end: &Place| self.ancestry(end.position).any(|position| self.mark(position).loose);
+        self.covered.first_missing(0) < before || (self.loose > 0 && self.end.as_ref().is_none_or(cut_off))
+    }
+}

@@ -1,0 +1,75 @@
+//! Why the rules refuse a call. Each message says what to do next.
+//!
+//! No message may read like an API's rate-limit notice: some clients wait and retry on the wording.
+
+use std::time::Duration;
+
+use super::Reason;
+use crate::budget::Span;
+use crate::clock::seconds;
+
+const PARTIAL: &str = "The list is incomplete. Narrow the query, or report a partial result.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Denial {
+    #[error("Page budget spent: {pages} of {limit} pages, {records} records. {PARTIAL}")]
+    PagesSpent { pages: u64, limit: u64, records: u64 },
+    #[error("Record budget spent: {records} of {limit} records. {PARTIAL}")]
+    RecordsSpent { records: u64, limit: u64 },
+    #[error("This page lies beyond the budget of {limit} pages. {PARTIAL}")]
+    BeyondPages { limit: u64 },
+    #[error("This page starts beyond the budget of {limit} records. {PARTIAL}")]
+    BeyondRecords { limit: u64 },
+    #[error("This traversal has used its {}. {PARTIAL}", Span(*.allowed))]
+    Deadline { allowed: Duration },
+    #[error("The API asks for a pause of {} s, which ends after this traversal's deadline. The list is incomplete. Report a partial result.", seconds(*.wait))]
+    PauseTooLong { wait: Duration },
+    #[error("The API asked for a pause. Send the same request again in {} s.", seconds(*.wait))]
+    Paused { wait: Duration },
+    #[error("Retry budget spent: this page failed {attempts} times. The list is incomplete. Report a partial result.")]
+    RetriesSpent { attempts: u64 },
+    #[error("Run budget spent: {limit} {unit} in this window, which ends in {} s. Report what was and was not seen.", seconds(*.left))]
+    RunSpent { unit: &'static str, limit: u64, left: Duration },
+    #[error(
+        "The API rejected the proxy's credential for this page. The list is incomplete. Tell the operator; repeating the call will not help."
+    )]
+    AuthFailed,
+    #[error("This traversal was stopped: {}. The list is not known to be complete. Report a partial result.", .0.words())]
+    Stopped(Reason),
+    #[error("The list has already ended, and there is no page after its last. Use the records that you have.")]
+    PastTheEnd,
+    #[error("The API never gave this cursor to this run. Use the cursor from the last page, or start from page one.")]
+    UnknownCursor,
+    #[error(
+        "This cursor belongs to a query with other filters. Send it with the filters of its page one, or start the new query from page one."
+    )]
+    QueryChanged,
+    #[error(
+        "Page one of this query was requested ten times in ten seconds and never continued. Follow its continuation, or report a partial result."
+    )]
+    Peeking,
+    #[error("Two traversals of this query were stopped, and a third would get no further. {PARTIAL}")]
+    StartingOver,
+    #[error("The page size is over the limit. Ask for at most {limit} records on a page.")]
+    PageSize { limit: u64 },
+}
+
+impl Denial {
+    pub(crate) fn reason(self) -> Reason {
+        match self {
+            Self::PagesSpent { .. } | Self::BeyondPages { .. } => Reason::PageBudget,
+            Self::RecordsSpent { .. } | Self::BeyondRecords { .. } => Reason::RecordBudget,
+            Self::Deadline { .. } | Self::PauseTooLong { .. } => Reason::Deadline,
+            Self::Paused { .. } => Reason::Throttled,
+            Self::RetriesSpent { .. } => Reason::RetryBudget,
+            Self::RunSpent { .. } => Reason::RunBudget,
+            Self::AuthFailed => Reason::AuthFailed,
+            Self::Stopped(reason) => reason,
+            Self::PastTheEnd => Reason::AlreadyComplete,
+            Self::UnknownCursor => Reason::UnknownCursor,
+            Self::QueryChanged => Reason::QueryChanged,
+            Self::Peeking | Self::StartingOver => Reason::RestartLoop,
+            Self::PageSize { .. } => Reason::PageSize,
+        }
+    }
+}

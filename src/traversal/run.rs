@@ -1,0 +1,336 @@
+//! One agent's work: the steps that a ledger applies, each as a whole or not at all.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::allowance::Allowance;
+use super::index::Index;
+use super::walk::Traversal;
+use super::{About, Denial, Map, Next, Reason, Receipt, RunRemaining, Stamp, TraversalId};
+use crate::budget::{Lowering, RunBudget, TraversalBudget};
+use crate::clock::Time;
+use crate::paging::{Ask, Digest, Failure, Habits, LinkedPath, Outcome, Position};
+
+/// Bounds the work of placing a request, however long a list is polled.
+const KEPT_PER_QUERY: usize = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct Run {
+    allowance: Allowance,
+    pub(super) queries: Map<Digest, Query>,
+    pub(super) traversals: Map<TraversalId, Box<Traversal>>,
+    pub(super) index: Index,
+    /// Traversals in the order in which they will be forgotten.
+    expiry: BTreeSet<(Time, TraversalId)>,
+    opened: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Query {
+    /// Oldest first.
+    traversals: SmallVec<[TraversalId; 2]>,
+    pub(super) starts: u64,
+    /// The window and page size for which the run has paid for page one.
+    paid: SmallVec<[(Option<Time>, Option<u64>); 1]>,
+}
+
+/// The limits under which a step is taken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) budget: RunBudget,
+    /// How many traversals the run may keep.
+    pub(crate) kept: usize,
+}
+
+/// A request for a page.
+#[derive(Debug)]
+pub(crate) struct Wish {
+    /// The id of the traversal, should the request open one.
+    pub(crate) id: TraversalId,
+    pub(crate) ask: Ask,
+    pub(crate) habits: Habits,
+    pub(crate) about: Arc<About>,
+    pub(crate) budget: TraversalBudget,
+    pub(crate) lowering: Lowering,
+    /// Changes when the upstream's credential does.
+    pub(crate) credential: u32,
+}
+
+/// A reserved page. Until it is settled it stays charged.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    pub(crate) traversal: TraversalId,
+    pub(crate) about: Arc<About>,
+    /// Its number among the traversal's charged pages, from 1.
+    pub(crate) page: u64,
+    pub(super) ask: Ask,
+    pub(super) position: Position,
+    pub(super) is_probe: bool,
+    pub(super) credential: u32,
+    /// The window in which the run was charged the page, if it was.
+    charged: Option<Time>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Refused {
+    pub(crate) denial: Denial,
+    /// The traversal that the request belongs to, if any.
+    pub(crate) traversal: Option<Box<(Stamp, Arc<About>)>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Settled {
+    pub(crate) stamp: Stamp,
+    /// For a page: what to [`Run::retract`] should it not reach the agent.
+    pub(crate) receipt: Option<Receipt>,
+    /// The agent gets this in place of the API's answer.
+    pub(crate) denial: Option<Denial>,
+}
+
+impl Run {
+    /// Charges a call that is not for a page.
+    pub(crate) fn admit_call(&mut self, terms: &Terms, now: Time) -> Result<(), Denial> {
+        let allowance = self.allowance.at(&terms.budget, now);
+        allowance.check(&terms.budget, false, now)?;
+        self.allowance = Allowance { requests: allowance.requests + 1, ..allowance };
+        Ok(())
+    }
+
+    /// Reserves a page. Checking and charging are one step, so two requests cannot both take the last.
+    pub(crate) fn admit(&mut self, wish: &Wish, terms: &Terms, now: Time) -> Result<Ticket, Refused> {
+        self.forget_expired(now);
+        let (joined, position) = self.choose(wish, now).map_err(|denial| Refused { denial, traversal: None })?;
+        let allowance = self.allowance.at(&terms.budget, now);
+        let paid = |query: &Query| query.paid.contains(&(allowance.started, wish.ask.size));
+        let charged = position != Position::First || !self.queries.get(&wish.ask.query).is_some_and(paid);
+        let check = |traversal: &mut Traversal| {
+            traversal.check(wish, position, now)?;
+            allowance.check(&terms.budget, charged, now).inspect_err(|_| traversal.latest = Reason::RunBudget)?;
+            let wait = traversal.paused_until.since(now);
+            if wait.is_zero() { Ok(()) } else { Err(Denial::Paused { wait }) }
+        };
+
+        let traversal = if let Some(traversal) = joined.and_then(|id| self.traversals.get_mut(&id)) {
+            check(traversal).map_err(|denial| Refused {
+                denial,
+                traversal: Some(Box::new((traversal.stamp(denial.reason(), now), Arc::clone(&traversal.about)))),
+            })?;
+            traversal
+        } else {
+            let mut complete = self.of_query(wish.ask.query).rev().filter(|earlier| earlier.is_complete());
+            let baseline = complete.next().and_then(|earlier| Some((earlier.id, earlier.census()?)));
+            drop(complete);
+            let mut traversal = Box::new(Traversal::open(wish, self.opened, baseline, now));
+            check(&mut traversal).map_err(|denial| Refused { denial, traversal: None })?;
+            self.make_room(wish, terms, now);
+            self.opened += 1;
+            let query = self.queries.entry(wish.ask.query).or_default();
+            query.starts += 1;
+            query.traversals.push(wish.id);
+            self.traversals.entry(wish.id).insert_entry(traversal).into_mut()
+        };
+
+        self.allowance =
+            Allowance { requests: allowance.requests + 1, pages: allowance.pages + u64::from(charged), ..allowance };
+        let is_probe = traversal.is_probe(position);
+        traversal.probed |= is_probe;
+        traversal.continued |= position != Position::First;
+        traversal.spent.calls += 1;
+        traversal.spent.reserved += 1;
+        traversal.chain.mark_mut(position).in_flight += 1;
+        Self::touch(&mut self.expiry, traversal, terms, now);
+        Ok(Ticket {
+            traversal: traversal.id,
+            about: Arc::clone(&traversal.about),
+            page: traversal.spent.pages + traversal.spent.reserved,
+            ask: wish.ask,
+            position,
+            is_probe,
+            credential: wish.credential,
+            charged: allowance.started.filter(|_| charged),
+        })
+    }
+
+    /// Ends a reservation with what came of its call. `resent` says that the call was made twice.
+    pub(crate) fn settle(
+        &mut self,
+        ticket: Ticket,
+        outcome: Outcome,
+        resent: bool,
+        terms: &Terms,
+        now: Time,
+    ) -> Option<Settled> {
+        self.charge_run(&ticket, &outcome);
+        self.check_baseline(ticket.traversal);
+        let traversal = self.traversals.get_mut(&ticket.traversal)?;
+        traversal.spent.calls += u64::from(resent);
+        traversal.spent.pages += u64::from(matches!(outcome, Outcome::Page(_) | Outcome::Unreadable));
+        let rejected = outcome == Outcome::Failed(Failure::Rejected);
+        let is_void = rejected || outcome == Outcome::NotAPage;
+        let (reason, receipt) = match outcome {
+            Outcome::Page(page) => {
+                traversal.spent.records += page.records;
+                traversal.denied = None;
+                let (reason, receipt) = traversal.take_page(&ticket, page, &mut self.index);
+                (reason, Some(receipt))
+            }
+            Outcome::Failed(failure) => (traversal.take_failure(&ticket, Some(failure), now), None),
+            Outcome::Unreadable => (traversal.take_failure(&ticket, None, now), None),
+            Outcome::NotAPage => {
+                traversal.release(&ticket);
+                (Reason::NotAPage, None)
+            }
+        };
+        traversal.probed &= !ticket.is_probe || receipt.is_some();
+
+        // An answer that invites another call says instead what would refuse that call.
+        let invites = !rejected && (reason.next() != Next::Stop || reason == Reason::CaughtUp);
+        let wait = traversal.paused_until.since(now);
+        let outlasted =
+            reason == Reason::Throttled && !wait.is_zero() && traversal.paused_until >= traversal.deadline();
+        let denial = outlasted.then_some(Denial::PauseTooLong { wait });
+        let needs_page = receipt.is_some() || ticket.charged.is_some();
+        let obstacle = (denial.or(traversal.spent_budget(0, now)))
+            .or(traversal.barred(ticket.position, ticket.credential))
+            .or(self.allowance.check(&terms.budget, needs_page, now).err());
+        let ended = traversal.stopped.filter(|reason| *reason != Reason::RetryBudget);
+        let reason = ended.or(obstacle.map(Denial::reason)).filter(|_| invites).unwrap_or(reason);
+
+        traversal.conclude(reason, now);
+        Self::touch(&mut self.expiry, traversal, terms, now);
+        let stamp = traversal.stamp(reason, now);
+        let stamp = if rejected { Stamp { next: Next::Stop, ..stamp } } else { stamp };
+        if is_void && !traversal.continued && traversal.spent.pages + traversal.spent.reserved == 0 {
+            self.queries.entry(traversal.query).and_modify(|query| query.starts -= 1);
+            self.forget(ticket.traversal);
+        }
+        Some(Settled { stamp, receipt, denial: denial.filter(|_| reason == Reason::Deadline) })
+    }
+
+    /// Ends a reservation whose agent has hung up. The page stays charged, and is missing.
+    pub(crate) fn abandon(&mut self, ticket: &Ticket) {
+        if let Some(traversal) = self.traversals.get_mut(&ticket.traversal) {
+            traversal.release(ticket);
+            traversal.spent.pages += 1;
+            traversal.probed &= !ticket.is_probe;
+            traversal.evidence.caveats.add(Reason::LostPage, traversal.habits.stateful && !ticket.is_probe);
+            traversal.latest = Reason::Gap;
+        }
+    }
+
+    /// Takes back a settled page that did not reach the agent. It stays charged, and is missing.
+    pub(crate) fn retract(&mut self, receipt: &Receipt) {
+        if let Some(traversal) = self.traversals.get_mut(&receipt.traversal) {
+            traversal.retract(receipt);
+        }
+    }
+
+    /// Ends a traversal at the agent's word. One that has ended already keeps its verdict.
+    pub(crate) fn stop(&mut self, id: TraversalId, finding: Option<String>, now: Time) {
+        if let Some(traversal) = self.traversals.get_mut(&id) {
+            let over = traversal.is_finished() || traversal.spent_budget(0, now).is_some();
+            traversal.stopped = traversal.stopped.or((!over).then_some(Reason::StoppedByAgent));
+            traversal.finding = finding.or(traversal.finding.take());
+        }
+    }
+
+    pub(crate) fn remaining(&self, terms: &Terms, now: Time) -> RunRemaining {
+        self.allowance.remaining(&terms.budget, now)
+    }
+
+    /// The rule for a path that no route matches, if a page of this run has linked to it.
+    pub(crate) fn linked_path(&self, path: impl FnOnce() -> Digest) -> Option<LinkedPath> {
+        self.index.linked_path(path)
+    }
+
+    /// How many traversals are kept.
+    pub(crate) fn kept(&self) -> usize {
+        self.traversals.len()
+    }
+
+    pub(crate) fn forget_expired(&mut self, now: Time) {
+        while let Some(id) = self.first_idle(|until| until <= now) {
+            self.forget(id);
+        }
+    }
+
+    /// Oldest first.
+    pub(super) fn of_query(&self, query: Digest) -> impl DoubleEndedIterator<Item = &Traversal> {
+        let ids = self.queries.get(&query).map_or(&[][..], |query| &query.traversals);
+        ids.iter().filter_map(|id| self.traversals.get(id)).map(|traversal| &**traversal)
+    }
+
+    /// Charges the records, or gives the page back if none came or page one was paid for meanwhile.
+    fn charge_run(&mut self, ticket: &Ticket, outcome: &Outcome) {
+        if ticket.charged.is_none() {
+            return;
+        }
+        let mut refund = !matches!(outcome, Outcome::Page(_) | Outcome::Unreadable);
+        if let Outcome::Page(page) = outcome {
+            if let Some(query) = self.queries.get_mut(&ticket.ask.query).filter(|_| ticket.position == Position::First)
+            {
+                let payment = (ticket.charged, ticket.ask.size);
+                refund = query.paid.contains(&payment);
+                query.paid.retain(|paid| paid.0 == self.allowance.started && *paid != payment);
+                query.paid.push(payment);
+            }
+            self.allowance.records += if refund { 0 } else { page.records };
+        }
+        self.allowance.pages -= u64::from(refund && ticket.charged == self.allowance.started);
+    }
+
+    /// A scan whose verdict was withdrawn confirms nothing.
+    fn check_baseline(&mut self, id: TraversalId) {
+        let earlier = self.traversals.get(&id).and_then(|traversal| self.traversals.get(&traversal.baseline?.0));
+        if earlier.is_some_and(|earlier| !earlier.is_complete()) {
+            self.traversals.entry(id).and_modify(|traversal| traversal.baseline = None);
+        }
+    }
+
+    /// Keeps a traversal for a window after its last call, and while it may still go on.
+    fn touch(expiry: &mut BTreeSet<(Time, TraversalId)>, traversal: &mut Traversal, terms: &Terms, now: Time) {
+        expiry.remove(&(traversal.kept_until, traversal.id));
+        traversal.last_call = now;
+        traversal.kept_until = (now + terms.budget.window).max(traversal.deadline());
+        expiry.insert((traversal.kept_until, traversal.id));
+    }
+
+    fn make_room(&mut self, wish: &Wish, terms: &Terms, now: Time) {
+        if self.queries.get(&wish.ask.query).is_some_and(|query| query.traversals.len() >= KEPT_PER_QUERY) {
+            let reported = self.reported(wish.ask.query).map(|traversal| traversal.id);
+            let worth = |t: &&Traversal| {
+                (
+                    t.dead_end.is_some() || Some(t.id) == reported || t.continued && t.is_open(wish.credential, now),
+                    t.last_call,
+                )
+            };
+            let idle = self.of_query(wish.ask.query).filter(|traversal| traversal.spent.reserved == 0);
+            if let Some(id) = idle.min_by_key(worth).map(|traversal| traversal.id) {
+                self.forget(id);
+            }
+        }
+        while let Some(id) = self.first_idle(|_| self.kept() >= terms.kept) {
+            self.forget(id);
+        }
+    }
+
+    /// The next traversal to be forgotten. One with a call in flight never is.
+    fn first_idle(&self, due: impl Fn(Time) -> bool) -> Option<TraversalId> {
+        let mut ids = self.expiry.iter().take_while(|(until, _)| due(*until)).map(|(_, id)| *id);
+        ids.find(|id| self.traversals.get(id).is_some_and(|traversal| traversal.spent.reserved == 0))
+    }
+
+    fn forget(&mut self, id: TraversalId) {
+        let Some(traversal) = self.traversals.remove(&id) else { return };
+        self.expiry.remove(&(traversal.kept_until, id));
+        self.index.remove(&traversal);
+        if let Some(query) = self.queries.get_mut(&traversal.query) {
+            query.traversals.retain(|other| *other != id);
+            if query.traversals.is_empty() {
+                self.queries.remove(&traversal.query);
+            }
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! One traversal: its counts, what it may still spend, and where it stands.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::chain::{Chain, Place};
+use super::verdict::{Remaining, Seen};
+use super::{Caveats, Denial, Reason, Stamp, Ticket, View, Wish};
+use crate::budget::TraversalBudget;
+use crate::clock::Time;
+use crate::paging::{Digest, Habits, Numbering, Position, Scope};
+
+#[derive(Debug)]
+pub(super) struct Traversal {
+    pub(super) id: TraversalId,
+    /// Its place in the order in which the run opened them.
+    pub(super) serial: u64,
+    pub(super) query: Digest,
+    pub(super) about: Arc<About>,
+    pub(super) habits: Habits,
+    pub(super) budget: TraversalBudget,
+    /// The budget before any request lowered it.
+    pub(super) allowed: TraversalBudget,
+    pub(super) started: Time,
+    pub(super) last_call: Time,
+    pub(super) kept_until: Time,
+    pub(super) spent: Spent,
+    pub(super) evidence: Evidence,
+    pub(super) chain: Chain,
+    pub(super) ids: foldhash::HashSet<u64>,
+    /// The page size of its first page.
+    pub(super) size: Option<u64>,
+    /// A request has asked for more than page one.
+    pub(super) continued: bool,
+    /// The one request past the end has been let through.
+    pub(super) probed: bool,
+    /// The API's `Retry-After`.
+    pub(super) paused_until: Time,
+    /// The version of the credential that the API turned away, until a page comes.
+    pub(super) denied: Option<u32>,
+    /// What ended it for good. Budgets of pages, records and time show in the counts instead.
+    pub(super) stopped: Option<Reason>,
+    /// When a loop, or a budget that no request lowered, stopped it past page one.
+    pub(super) dead_end: Option<Time>,
+    /// What its latest call came to.
+    pub(super) latest: Reason,
+    pub(super) finding: Option<String>,
+    /// The ids of the latest complete scan of the query at the time that this one began.
+    pub(super) baseline: Option<(TraversalId, Census)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spent {
+    pub(super) pages: u64,
+    /// Pages reserved for calls in flight.
+    pub(super) reserved: u64,
+    pub(super) records: u64,
+    pub(super) calls: u64,
+}
+
+/// What the pages have shown so far.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Evidence {
+    /// Those caveats that never clear.
+    pub(super) caveats: Caveats,
+    /// Pages read, each counted once.
+    pub(super) distinct_pages: u64,
+    /// Records without an id, each counted once.
+    pub(super) nameless: u64,
+    /// The wrapping sum of the id fingerprints.
+    pub(super) id_sum: u64,
+    /// Pages in a row that held records and nothing new.
+    pub(super) stale: u8,
+    /// The most records that the API has served on a page.
+    pub(super) served: u64,
+    /// The page size that the latest next link named.
+    pub(super) link_size: Option<u64>,
+    pub(super) resized: bool,
+    /// A page after the first was asked for by number.
+    pub(super) by_number: bool,
+    pub(super) end_hidden: bool,
+    pub(super) total: Option<u64>,
+    /// The first page's `snapshot`, once there has been a page.
+    pub(super) snapshot: Option<Option<Digest>>,
+    /// The furthest page that brought a new record.
+    pub(super) last_filled: Option<Place>,
+    pub(super) cursor: Option<Digest>,
+}
+
+/// The ids of a scan in brief: equal for equal sets, in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Census {
+    count: usize,
+    sum: u64,
+}
+
+/// What a report says of a traversal besides its counts.
+#[derive(Debug, Default)]
+pub(crate) struct About {
+    pub(crate) upstream: Arc<str>,
+    pub(crate) scope: Scope,
+    /// What marks the end of the list, in words.
+    pub(crate) end_signal: Arc<str>,
+}
+
+impl Traversal {
+    pub(super) fn open(wish: &Wish, serial: u64, baseline: Option<(TraversalId, Census)>, now: Time) -> Self {
+        Self {
+            id: wish.id,
+            serial,
+            query: wish.ask.query,
+            about: Arc::clone(&wish.about),
+            habits: wish.habits,
+            budget: wish.budget,
+            allowed: wish.budget,
+            started: now,
+            last_call: now,
+            kept_until: now,
+            spent: Spent::default(),
+            evidence: Evidence::default(),
+            chain: Chain::default(),
+            ids: foldhash::HashSet::default(),
+            size: wish.ask.size,
+            continued: false,
+            probed: false,
+            paused_until: now,
+            denied: None,
+            stopped: None,
+            dead_end: None,
+            latest: Reason::MoreAvailable,
+            finding: None,
+            baseline,
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Time {
+        self.started + self.budget.deadline
+    }
+
+    pub(super) fn is_open(&self, credential: u32, now: Time) -> bool {
+        self.stopped.is_none()
+            && self.denied != Some(credential)
+            && self.spent_budget(0, now).is_none()
+            && !self.is_finished()
+    }
+
+    /// Whether it has reached its end with no gap.
+    pub(super) fn is_finished(&self) -> bool {
+        self.chain.end.is_some() && !self.has_gap()
+    }
+
+    pub(super) fn has_gap(&self) -> bool {
+        let renumbered =
+            self.evidence.resized && self.evidence.by_number && self.habits.numbering == Some(Numbering::Pages);
+        // Where the server holds the position, a call in flight may hold any page of the list.
+        let outstanding = self.habits.stateful && self.chain.end.is_some() && self.spent.reserved > 0 && !self.probed;
+        renumbered || outstanding || self.chain.has_gap()
+    }
+
+    /// Whether a page at this size continues the numbering.
+    pub(super) fn has_size(&self, size: Option<u64>) -> bool {
+        size == self.size || (size.is_some() && size == self.evidence.link_size)
+    }
+
+    /// The budget that leaves no room for a page after `reserved` others.
+    pub(super) fn spent_budget(&self, reserved: u64, now: Time) -> Option<Denial> {
+        let (pages, records) = (self.spent.pages + reserved, self.spent.records);
+        if pages >= self.budget.pages {
+            Some(Denial::PagesSpent { pages, limit: self.budget.pages, records })
+        } else if records >= self.budget.records {
+            Some(Denial::RecordsSpent { records, limit: self.budget.records })
+        } else {
+            (now >= self.deadline()).then_some(Denial::Deadline { allowed: self.budget.deadline })
+        }
+    }
+
+    /// Why `position` may not be tried again, if its failures bar it.
+    pub(super) fn barred(&self, position: Position, credential: u32) -> Option<Denial> {
+        let mark = self.chain.mark(position);
+        let attempts = u64::from(self.budget.retries) + 1;
+        let spent = mark.failures > self.budget.retries || self.stopped == Some(Reason::RetryBudget);
+        (mark.denied == Some(credential))
+            .then_some(Denial::AuthFailed)
+            .or(spent.then_some(Denial::RetriesSpent { attempts }))
+    }
+
+    /// Applies the request's own ceilings, and decides whether it may have a page at `position`.
+    pub(super) fn check(&mut self, wish: &Wish, position: Position, now: Time) -> Result<(), Denial> {
+        let budget = self.budget.lowered(wish.lowering);
+        let limit = wish.habits.max_size.unwrap_or(u64::MAX).min(budget.records);
+        if wish.ask.size.is_some_and(|size| size > limit) {
+            return Err(Denial::PageSize { limit });
+        }
+        self.budget = budget;
+
+        if let Some(reason) = self.stopped.filter(|reason| *reason != Reason::RetryBudget) {
+            return Err(Denial::Stopped(reason));
+        }
+        let spent = self.spent_budget(self.spent.reserved, now);
+        let is_probe = self.is_probe(position);
+        if is_probe && (self.probed || spent.is_some()) {
+            return Err(Denial::PastTheEnd);
+        }
+        let barred = self.barred(position, wish.credential).filter(|_| now < self.deadline());
+        let wait = self.paused_until.since(now);
+        let outlasted =
+            (!wait.is_zero() && self.paused_until >= self.deadline()).then_some(Denial::PauseTooLong { wait });
+        let jump = || self.jump(wish, position).filter(|_| !is_probe);
+        let denial =
+            barred.filter(|denial| *denial == Denial::AuthFailed).or(spent).or(outlasted).or(barred).or_else(jump);
+        denial.map_or(Ok(()), Err)
+    }
+
+    pub(super) fn is_probe(&self, position: Position) -> bool {
+        self.chain.is_past_end(position) && self.is_finished()
+    }
+
+    /// Refuses a number that a walk in order could not reach within the budget.
+    fn jump(&self, wish: &Wish, position: Position) -> Option<Denial> {
+        let Position::Number(number) = position else { return None };
+        let by_page = self.habits.numbering == Some(Numbering::Pages);
+        let same_size = self.has_size(wish.ask.size);
+        if self.chain.mark(position).issued
+            && self.chain.covered.first_missing(0) >= number
+            && (same_size || !by_page)
+            && !self.has_gap()
+        {
+            return None;
+        }
+        let served = Some(self.evidence.served).filter(|served| *served > 0);
+        let size = if same_size { served.or(wish.ask.size) } else { wish.ask.size.or(served) };
+        let start = if by_page { number.saturating_mul(size.unwrap_or(0)) } else { number };
+        if by_page && number >= self.budget.pages {
+            Some(Denial::BeyondPages { limit: self.budget.pages })
+        } else {
+            (start >= self.budget.records).then_some(Denial::BeyondRecords { limit: self.budget.records })
+        }
+    }
+
+    /// Ends a reservation.
+    pub(super) fn release(&mut self, ticket: &Ticket) {
+        self.spent.reserved -= 1;
+        self.chain.mark_mut(ticket.position).in_flight -= 1;
+    }
+
+    /// Notes what a call came to.
+    pub(super) fn conclude(&mut self, reason: Reason, now: Time) {
+        self.latest = reason;
+        let is_dead_end = match reason {
+            Reason::PageBudget => self.budget.pages == self.allowed.pages,
+            Reason::RecordBudget => self.budget.records == self.allowed.records,
+            Reason::Deadline => self.budget.deadline == self.allowed.deadline,
+            _ => reason.is_loop() || reason == Reason::RetryBudget,
+        };
+        if is_dead_end && self.continued && !self.is_finished() {
+            self.dead_end.get_or_insert(now);
+        }
+    }
+
+    pub(super) fn unique(&self) -> u64 {
+        self.ids.len() as u64 + self.evidence.nameless
+    }
+
+    fn caveats(&self) -> Caveats {
+        let mut caveats = self.evidence.caveats;
+        caveats.add(Reason::Gap, self.has_gap());
+        caveats.add(
+            Reason::TotalMismatch,
+            self.chain.end.is_some() && self.evidence.total.is_some_and(|total| total > self.unique()),
+        );
+        caveats
+    }
+
+    /// The verdict of a traversal that has seen its end. This is the only source of `complete`.
+    pub(super) fn at_end(&self) -> Option<Reason> {
+        self.chain.end.as_ref()?;
+        self.stopped.or(self.caveats().iter().next()).or(Some(Reason::EndReached))
+    }
+
+    /// Where the traversal as a whole stands, whatever its latest response said.
+    pub(super) fn standing(&self, now: Time) -> Reason {
+        let spent = self.spent_budget(0, now).map(Denial::reason);
+        // A walk that was left at a failure has that for its reason, however long ago it was.
+        let spent = spent.filter(|reason| *reason != Reason::Deadline || self.latest == Reason::MoreAvailable);
+        self.stopped.or(self.at_end()).or(spent).unwrap_or(self.latest)
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.at_end() == Some(Reason::EndReached)
+    }
+
+    /// Its ids, if every record has one.
+    pub(super) fn census(&self) -> Option<Census> {
+        (self.habits.has_ids && self.evidence.nameless == 0)
+            .then_some(Census { count: self.ids.len(), sum: self.evidence.id_sum })
+    }
+
+    /// Whether it found the same ids as the complete scan before it, if the two can be compared.
+    pub(super) fn agrees_with_baseline(&self) -> Option<bool> {
+        Some(self.baseline?.1 == self.census()?)
+    }
+
+    fn view(&self) -> View {
+        let one_page = self.chain.end.as_ref().is_some_and(|end| end.position == Position::First);
+        if one_page || self.evidence.snapshot.flatten().is_some() {
+            View::Snapshot
+        } else if self.agrees_with_baseline() == Some(true) {
+            View::Confirmed
+        } else if self.evidence.by_number || !self.habits.has_cursors {
+            View::Offset
+        } else {
+            View::Cursor
+        }
+    }
+
+    pub(super) fn stamp(&self, reason: Reason, now: Time) -> Stamp {
+        let Spent { pages, reserved, records, calls } = self.spent;
+        Stamp {
+            traversal: self.id,
+            completion: reason.completion(),
+            reason,
+            next: reason.next(),
+            seen: Seen { pages, records, unique: self.habits.has_ids.then(|| self.unique()), calls },
+            remaining: Remaining {
+                pages: self.budget.pages.saturating_sub(pages + reserved),
+                records: self.budget.records.saturating_sub(records),
+                time: self.deadline().since(now),
+            },
+            cursor: self.evidence.cursor.filter(|_| reason != Reason::EndReached),
+            caveats: self.caveats(),
+            view: (reason == Reason::EndReached).then(|| self.view()),
+        }
+    }
+}
+
+/// Spelled `t` and 16 hexadecimal digits: those of the request that opened it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TraversalId(pub(crate) u64);
+
+impl fmt::Display for TraversalId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "t{:016x}", self.0)
+    }
+}
+
+impl FromStr for TraversalId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        text.strip_prefix('t').and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(Self).ok_or(())
+    }
+}
+
+impl serde::Serialize for TraversalId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
