@@ -29,11 +29,15 @@ pub(super) struct Mark {
     /// The position whose page named this one last.
     parent: Option<Position>,
     pub(super) issued: bool,
+    /// A reading of `parent` that reached the run named it.
     vouched: bool,
+    /// A page has come for it at some time.
+    arrived: bool,
     /// A cursor whose page has come though nothing vouches for it.
     loose: bool,
     /// Named by the last page, or by a page after it.
     beyond: bool,
+    /// Asking for it now would read a page again.
     pub(super) read: bool,
     pub(super) in_flight: u32,
     /// Failed attempts since its page last came.
@@ -81,13 +85,13 @@ impl Chain {
     /// Notes that the page at `place` has come.
     pub(super) fn arrive(&mut self, place: &Place) {
         let mark = self.mark_mut(place.position);
-        (mark.read, mark.failures, mark.denied) = (true, 0, None);
+        (mark.arrived, mark.read, mark.failures, mark.denied) = (true, true, 0, None);
         let vouched = mark.vouched;
         self.set_loose(place.position, !vouched);
         self.furthest = self.furthest.max(place.span.as_ref().map_or(0, |span| span.start));
     }
 
-    /// Notes that the page at `from` names `next`. Returns whether nothing vouched for it before.
+    /// Notes that the page at `from` names `next`. Returns whether `next` now rests on this very page.
     ///
     /// With `renew`, the server holds the position, so a cursor that was used fetches a new page.
     pub(super) fn issue(&mut self, from: &Place, next: Position, beyond: bool, renew: bool) -> bool {
@@ -103,8 +107,8 @@ impl Chain {
         if !adopts {
             return false;
         }
-        mark.parent = Some(from.position);
-        let vouches = !std::mem::replace(&mut mark.vouched, true);
+        let vouches = !mark.vouched || mark.parent != Some(from.position);
+        (mark.parent, mark.vouched) = (Some(from.position), true);
         self.set_loose(next, false);
         vouches
     }
@@ -113,8 +117,8 @@ impl Chain {
     pub(super) fn disavow(&mut self, position: Position) {
         let mark = self.mark_mut(position);
         mark.vouched = false;
-        let read = mark.read;
-        self.set_loose(position, read);
+        let arrived = mark.arrived;
+        self.set_loose(position, arrived);
     }
 
     fn set_loose(&mut self, position: Position, loose: bool) {

@@ -126,12 +126,10 @@ impl Traversal {
         }
 
         let total_changed = page.total.zip(evidence.total).is_some_and(|(now, before)| now != before);
-        // Read again at another size, records without an id can no longer be counted.
-        let miscounted = again
-            && resized
-            && evidence.nameless > 0
-            && page.ending == Ending::AtTotal
-            && self.habits.numbering.is_none();
+        // Cursors' pages can overlap if their size changes or their place is unknown, and records
+        // without an id would then reach the total too early.
+        let may_overlap = place.span.is_none() || (evidence.resized && self.habits.numbering.is_none());
+        let miscounted = may_overlap && evidence.nameless > 0 && page.ending == Ending::AtTotal;
         evidence.caveats.add(Reason::TotalMismatch, total_changed || miscounted);
         evidence.total = page.total.or(evidence.total);
     }

@@ -53,11 +53,7 @@ impl Classes {
         let bytes = u8x64::from_slice(simd, block);
         // Square and curly brackets differ in this bit alone.
         let curly = bytes | 0x20;
-        let control = bytes.simd_lt(0x20).to_bitmask();
-        let mut blank = bytes.simd_eq(b' ').to_bitmask();
-        if control != 0 {
-            blank |= (bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r') | bytes.simd_eq(b'\t')).to_bitmask();
-        }
+        let blank = bytes.simd_eq(b' ') | bytes.simd_eq(b'\n') | bytes.simd_eq(b'\r') | bytes.simd_eq(b'\t');
         Self {
             quote: bytes.simd_eq(b'"').to_bitmask(),
             backslash: bytes.simd_eq(b'\\').to_bitmask(),
@@ -65,8 +61,8 @@ impl Classes {
             close: curly.simd_eq(b'}').to_bitmask(),
             colon: bytes.simd_eq(b':').to_bitmask(),
             comma: bytes.simd_eq(b',').to_bitmask(),
-            control,
-            blank,
+            control: bytes.simd_lt(0x20).to_bitmask(),
+            blank: blank.to_bitmask(),
         }
     }
 }
