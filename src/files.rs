@@ -1,14 +1,18 @@
 //! Files that people write, and files that only the proxy's user may read.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
 pub(crate) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    text_from(File::open(path)?, limit)
+}
+
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces.
+pub(crate) fn text_from(source: impl Read, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(io::Error::other(format!("it is larger than {}", bytesize::ByteSize(limit))));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
@@ -26,4 +30,23 @@ pub(crate) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.mode(0o600);
     options
+}
+
+/// Writes a private file in one step: after a crash there is the old content or the new.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Waits for, and holds until dropped, the right to change a file that is replaced rather than edited.
+pub(crate) fn lock_folder_of(path: &Path) -> io::Result<File> {
+    let folder = File::open(folder_of(path))?;
+    folder.lock().map(|()| folder)
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

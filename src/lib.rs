@@ -15,6 +15,7 @@ mod ledger;
 mod paging;
 mod policy;
 mod proxy;
+mod several;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -37,7 +37,12 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
     let mut upstreams = Vec::new();
     for upstream in &policy.upstreams {
         let (name, url, rules) = (&upstream.name, &upstream.lists.base, upstream.lists.rules.len());
-        writeln!(text, "http://{}/{name} leads to {url}, with {}", policy.listen, counted(rules as u64, "list rule"))?;
+        writeln!(
+            text,
+            "{}/{name} leads to {url}, with {}",
+            policy.listen[0].origin(),
+            counted(rules as u64, "list rule")
+        )?;
         upstreams.push(json!({"name": name, "url": url.to_string(), "lists": rules}));
     }
     common.print(&json!({"valid": true, "agents": agents, "upstreams": upstreams}), &text)

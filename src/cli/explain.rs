@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Common, Outcome};
 use crate::budget::Span;
 use crate::credential::random;
-use crate::paging::{Key, Located, Numbering, Position, Request};
+use crate::paging::{Key, Numbering, Position, Request};
 use crate::policy::{Policy, Writes};
 use crate::text::Visible;
 
@@ -112,18 +112,11 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
 
 /// The upstream's number, and the target after its base URL.
 fn destination(policy: &Policy, url: &str) -> Option<(usize, String)> {
-    let at_api = policy.upstreams.iter().enumerate().filter_map(|(number, upstream)| {
-        match upstream.lists.base.locate(url, "") {
-            Located::Inside(target) if url.contains("://") && !url.starts_with('/') => Some((number, target)),
-            _ => None,
-        }
-    });
-    // Of two upstreams on one host, the one with the longer base path is meant.
-    at_api.min_by_key(|(_, target)| target.len()).or_else(|| {
-        let absolute = url.parse::<Uri>().ok().filter(|uri| uri.scheme().is_some());
-        let target = absolute.as_ref().and_then(Uri::path_and_query).map_or(url, |target| target.as_str());
-        policy.mounted(&format!("/{}", target.trim_start_matches('/'))).map(|(number, rest)| (number, rest.to_owned()))
-    })
+    let absolute = url.parse::<Uri>().ok().filter(|uri| uri.scheme().is_some());
+    let target = absolute.as_ref().and_then(Uri::path_and_query).map_or(url, |target| target.as_str());
+    let target = format!("/{}", target.trim_start_matches('/'));
+    let at_api = absolute.as_ref().and_then(|uri| policy.behind(uri.host()?, uri.port_u16().unwrap_or(443), &target));
+    at_api.or_else(|| policy.mounted(&target)).map(|(number, rest)| (number, rest.to_owned()))
 }
 
 /// As with curl, a body is a form unless a header says otherwise.

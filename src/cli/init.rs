@@ -52,7 +52,7 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
     // A token that is already there may be in use.
     create(files::private(), &token_path, &format!("{}\n", credential::new_token()))?;
 
-    let (token_path, base_url) = (token_path.display(), format!("http://{}/{name}", policy.listen));
+    let (token_path, base_url) = (token_path.display(), format!("{}/{name}", policy.listen[0].origin()));
     let flag = if common.policy == Path::new("pagewarden.toml") { String::new() } else { format!(" --policy {path}") };
     let text = format!(
         "Wrote {path}. The agent's token is in {token_path}.\n\n\

@@ -1,8 +1,10 @@
 //! The command line: arguments and output for each command.
 
 mod check;
+mod env;
 mod explain;
 mod init;
+mod secret;
 mod serve;
 
 use std::error::Error;
@@ -57,6 +59,13 @@ enum Command {
     Explain(explain::Arguments),
     /// Run the proxy until SIGTERM or SIGINT
     Serve,
+    /// Keep secrets in the encrypted vault
+    #[command(subcommand)]
+    Secret(secret::Command),
+    /// Print the variables that send a client through the proxy, for `eval`
+    Env,
+    /// Print the certificate of the local CA, which clients of HTTPS_PROXY must trust
+    Ca,
 }
 
 /// Runs the command that the process's arguments name.
@@ -69,6 +78,9 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&common, &arguments),
         Command::Explain(arguments) => explain::run(&common, &arguments),
         Command::Serve => serve::run(&common),
+        Command::Secret(command) => secret::run(&common, &command),
+        Command::Env => env::print_variables(&common),
+        Command::Ca => env::print_ca(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let red = AnsiColor::BrightRed.on_default().bold();
@@ -103,6 +115,7 @@ impl Common {
     /// Prints `data` if JSON was asked for, and `text` if not.
     fn print(&self, data: &serde_json::Value, text: &str) -> Outcome {
         let mut out = anstream::stdout();
-        Ok(if self.json { writeln!(out, "{data:#}") } else { writeln!(out, "{}", text.trim_end()) }?)
+        let text = if self.json { &format!("{data:#}") } else { text };
+        Ok(text.lines().try_for_each(|line| writeln!(out, "{line}"))?)
     }
 }

@@ -15,9 +15,11 @@ pub(super) fn run(common: &Common) -> Outcome {
         let stop = stop_signal()?;
         let names: Vec<_> = policy.upstreams.iter().map(|upstream| upstream.name.clone()).collect();
         let server = Server::bind(policy).await?;
-        tracing::info!("listening on http://{}", server.address);
+        for address in server.addresses() {
+            tracing::info!("listening on {address}");
+        }
         for name in names {
-            tracing::info!("base URL of {name}: http://{}/{name}", server.address);
+            tracing::info!("base URL of {name}: {}/{name}", server.addresses()[0].origin());
         }
         server.run(stop).await;
         Ok(())

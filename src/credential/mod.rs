@@ -1,54 +1,115 @@
 //! Secrets: the agents' tokens, and the credentials that the proxy adds in their place.
 //!
-//! A value is held in a type that cannot be printed, and leaves it only as a finished header.
+//! A value is held in a type that cannot be printed. It leaves this module only inside a request
+//! that is ready to be sent, together with the [`Mask`] that hides it in the answer.
 
+mod authority;
+mod command;
+mod identity;
+mod mask;
+mod mint;
 mod secret;
+mod signer;
+mod sigv4;
+mod vault;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
+pub(crate) use authority::Authority;
+use http::HeaderValue;
+pub(crate) use identity::Identity;
+pub(crate) use mask::{Mask, Masker};
+pub(crate) use mint::Fetch;
 use secrecy::ExposeSecret;
-pub(crate) use secret::Missing;
-use secret::Secret;
+use secret::{Secret, Shape};
+pub(crate) use signer::{Outgoing, Signer, Unsigned};
+pub(crate) use vault::Vault;
 
+use crate::clock::Clock;
 use crate::paging::{Digest, Key};
-use crate::policy::{Credential, Mistake, Policy, Source};
+use crate::policy::{Mistake, Policy, Source};
 
 /// Every secret of one policy.
 pub(crate) struct Keyring {
     /// In the order of the policy's agents.
-    tokens: Vec<Secret>,
+    tokens: Vec<Option<Arc<Secret>>>,
     /// Looked up by keyed fingerprint, so the time that takes says nothing of a token.
     agents: ArcSwap<foldhash::HashMap<Digest, Option<usize>>>,
     key: Key,
     /// In the order of the policy's upstreams.
-    credentials: Vec<Option<Secret>>,
+    pub(crate) signers: Vec<Signer>,
+    /// What TLS listeners present.
+    pub(crate) server_identity: Option<Arc<Identity>>,
+    outbound_login: Option<(String, Arc<Secret>)>,
+    all: Vec<Arc<Secret>>,
+    vault: Vault,
+    clock: Clock,
+}
+
+/// Reads the secrets of a policy for the first time, and says where in it one is missing.
+struct Opener<'a> {
+    policy: &'a Policy,
+    vault: vault::Reading<'a>,
+    clock: Clock,
+    all: Vec<Arc<Secret>>,
+}
+
+impl Opener<'_> {
+    fn open(&mut self, source: &Source, shape: Shape) -> Result<Arc<Secret>, Mistake> {
+        let secret = Secret::read(&source.origin, shape, &self.vault, self.clock.now());
+        let secret =
+            Arc::new(secret.map_err(|missing| self.mistake(source, &format!("{missing}\n{}", missing.cure())))?);
+        self.all.push(Arc::clone(&secret));
+        Ok(secret)
+    }
+
+    fn mistake(&self, source: &Source, message: &str) -> Mistake {
+        self.policy.text.mistake(source.span.clone(), message)
+    }
 }
 
 impl Keyring {
     pub(crate) fn open(policy: &Policy) -> Result<Self, Mistake> {
-        let mistake = |source: &Source, message: &str| policy.text.mistake(source.span.clone(), message);
-        let read = |source: &Source| {
-            Secret::read(source).map_err(|missing| mistake(source, &format!("{missing}\n{}", missing.cure())))
-        };
-        let credentials = policy
-            .upstreams
+        let (vault, clock) = (Vault::of(policy), Clock::start());
+        let mut opener = Opener { policy, vault: vault::Reading(&vault, OnceCell::new()), clock, all: Vec::new() };
+        let tokens = policy
+            .agents
             .iter()
-            .map(|upstream| upstream.credential.as_ref().map(|Credential::Bearer(source)| read(source)).transpose());
+            .map(|agent| agent.token.as_ref().map(|token| opener.open(token, Shape::Line)).transpose());
+        let tokens = tokens.collect::<Result<_, _>>()?;
+        let signers =
+            policy.upstreams.iter().map(|upstream| Signer::open(upstream, &mut opener)).collect::<Result<_, _>>()?;
+        let server_identity =
+            policy.tls.as_ref().map(|certificate| Identity::open(certificate, &mut opener)).transpose()?;
+        let login = policy.outbound.as_ref().and_then(|outbound| outbound.login.as_ref());
+        let outbound_login = login
+            .map(|(username, password)| Ok((username.clone(), opener.open(password, Shape::Line)?)))
+            .transpose()?;
+        let all = opener.all;
         let keyring = Self {
-            tokens: policy.agents.iter().map(|agent| read(&agent.token)).collect::<Result<_, _>>()?,
+            tokens,
             agents: ArcSwap::default(),
             key: Key::new(random()),
-            credentials: credentials.collect::<Result<_, _>>()?,
+            signers,
+            server_identity,
+            outbound_login,
+            all,
+            vault,
+            clock,
         };
+
         keyring.index_tokens();
-        for (number, (agent, token)) in policy.agents.iter().zip(&keyring.tokens).enumerate() {
-            if token.current().ok().and_then(|token| keyring.agent(token.expose_secret().as_bytes())) != Some(number) {
+        for (number, agent) in policy.agents.iter().enumerate() {
+            if let (Some(source), Some(token)) = (&agent.token, keyring.token(number))
+                && keyring.agent(token.expose_secret().as_bytes()) != Some(number)
+            {
                 let cause =
                     format!("the token of `{}` is also another agent's token or an upstream's secret", agent.name);
-                return Err(mistake(&agent.token, &format!("{cause}\ngive each agent a token of its own")));
+                return Err(policy
+                    .text
+                    .mistake(source.span.clone(), &format!("{cause}\ngive each agent a token of its own")));
             }
         }
         Ok(keyring)
@@ -59,39 +120,57 @@ impl Keyring {
         *self.agents.load().get(&self.key.digest(token))?
     }
 
-    /// Puts an upstream's credential into a request, in place of any that the agent chose.
-    pub(crate) fn sign(&self, upstream: usize, headers: &mut HeaderMap) -> Result<(), Missing> {
-        if let Some(secret) = &self.credentials[upstream] {
-            headers.insert(AUTHORIZATION, secret.header("Bearer ")?);
+    pub(crate) fn token(&self, agent: usize) -> Option<secret::Value> {
+        self.tokens[agent].as_ref()?.current().ok()
+    }
+
+    /// Makes the `Proxy-Authorization` for the outbound proxy, from the password of the moment.
+    pub(crate) fn outbound_login(&self) -> impl Fn() -> Option<HeaderValue> + Send + Sync + use<> {
+        let login = self.outbound_login.clone();
+        move || {
+            let (username, password) = login.as_ref()?;
+            signer::header("Basic ", &signer::login(username, password.current().ok()?.expose_secret())).ok()
         }
-        Ok(())
     }
 
-    /// Changes when an upstream's credential does.
-    pub(crate) fn version(&self, upstream: usize) -> u32 {
-        self.credentials[upstream].as_ref().map_or(0, Secret::version)
-    }
-
-    /// Reads the secrets that can change. This blocks.
-    pub(crate) fn refresh(&self) {
-        if self.tokens.iter().chain(self.credentials.iter().flatten()).filter(|secret| secret.refresh()).count() > 0 {
+    /// Reads files and the vault again, and starts the commands that are due. This blocks.
+    pub(crate) fn refresh(self: &Arc<Self>) {
+        let (vault, now) = (vault::Reading(&self.vault, OnceCell::new()), self.clock.now());
+        let mut changed = false;
+        for secret in self.all.iter().filter(|secret| secret.claim_refresh(now)) {
+            if secret.is_slow() {
+                let (keyring, secret) = (Arc::clone(self), Arc::clone(secret));
+                std::thread::spawn(move || {
+                    secret.refresh(&vault::Reading(&keyring.vault, OnceCell::new()), now);
+                    keyring.index_tokens();
+                });
+            } else {
+                changed |= secret.refresh(&vault, now);
+            }
+        }
+        if changed {
             self.index_tokens();
         }
     }
 
     /// A value that has two uses names no agent.
     fn index_tokens(&self) {
-        let mut agents = foldhash::HashMap::default();
-        let tokens = self.tokens.iter().enumerate().map(|(number, token)| (Some(number), token));
-        for (agent, secret) in tokens.chain(self.credentials.iter().flatten().map(|secret| (None, secret))) {
-            if let Ok(value) = secret.current() {
-                agents
-                    .entry(self.key.digest(value.expose_secret().as_bytes()))
-                    .and_modify(|agent| *agent = None)
-                    .or_insert(agent);
+        self.agents.rcu(|_| {
+            let mut agents = foldhash::HashMap::default();
+            let tokens =
+                self.tokens.iter().enumerate().filter_map(|(number, token)| Some((Some(number), token.as_ref()?)));
+            for (agent, secret) in
+                tokens.chain(self.signers.iter().flat_map(Signer::secrets).map(|secret| (None, secret)))
+            {
+                if let Ok(value) = secret.current() {
+                    agents
+                        .entry(self.key.digest(value.expose_secret().as_bytes()))
+                        .and_modify(|agent| *agent = None)
+                        .or_insert(agent);
+                }
             }
-        }
-        self.agents.store(Arc::new(agents));
+            agents
+        });
     }
 }
 
@@ -106,4 +185,9 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
 /// A new token for an agent.
 pub(crate) fn new_token() -> String {
     format!("pw_{:032x}", u128::from_le_bytes(random()))
+}
+
+/// The one TLS provider of the program.
+pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }

@@ -3,31 +3,48 @@
 use std::env::VarError;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use http::HeaderValue;
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::policy::{Origin, Source};
+use super::{command, vault};
+use crate::clock::Time;
+use crate::policy::Origin;
 
-const LARGEST: u64 = 64 << 10;
+pub(super) const LARGEST: u64 = 64 << 10;
+/// How soon a command that failed is run again.
+const RETRY: Duration = Duration::from_secs(2);
+
+pub(crate) type Value = Arc<SecretString>;
 
 pub(super) struct Secret {
     origin: Origin,
-    value: ArcSwap<Result<Arc<SecretString>, Missing>>,
+    shape: Shape,
+    value: ArcSwap<Result<Value, Missing>>,
     version: AtomicU32,
+    /// When to read it again. `None` while it is being read, and for what cannot change.
+    due: Mutex<Option<Time>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Line,
+    /// A key or a certificate.
+    Lines,
 }
 
 /// A secret cannot be had. The message names its source and never its value.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{origin} {problem}")]
 pub(crate) struct Missing {
-    origin: Origin,
+    origin: Box<Origin>,
     problem: Problem,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Problem {
+pub(super) enum Problem {
     #[error("is not set")]
     Unset,
     #[error("cannot be read: {0}")]
@@ -40,66 +57,99 @@ enum Problem {
 
 impl Missing {
     pub(super) fn cure(&self) -> &'static str {
-        match self.problem {
-            Problem::Unset => "export it before the proxy starts; `check --no-secrets` checks a policy without it",
+        match (&self.problem, &*self.origin) {
+            (Problem::Unset, Origin::Vault(_)) => "store it with `pagewarden secret set NAME`",
+            (Problem::Unset, _) => "export it before the proxy starts; `check --no-secrets` checks a policy without it",
+            (Problem::Unreadable(_), Origin::Command(_)) => {
+                "run the command by hand to see what it says; `timeout` gives it longer"
+            }
+            (Problem::Unreadable(_), _) => {
+                "make it readable for the proxy's user; `check --no-secrets` checks a policy without it"
+            }
             _ => "put the secret there, alone and on one line",
         }
     }
 }
 
 impl Secret {
-    pub(super) fn read(source: &Source) -> Result<Self, Missing> {
-        let value = ArcSwap::from_pointee(Ok(fetch(&source.origin)?));
-        Ok(Self { origin: source.origin.clone(), value, version: AtomicU32::new(0) })
+    pub(super) fn read(origin: &Origin, shape: Shape, vault: &vault::Reading<'_>, now: Time) -> Result<Self, Missing> {
+        let value = ArcSwap::from_pointee(Ok(fetch(origin, shape, Some(vault))?));
+        let secret = Self { origin: origin.clone(), shape, value, version: AtomicU32::new(0), due: Mutex::default() };
+        secret.schedule(now);
+        Ok(secret)
     }
 
-    pub(super) fn current(&self) -> Result<Arc<SecretString>, Missing> {
+    pub(super) fn current(&self) -> Result<Value, Missing> {
         Result::clone(&self.value.load())
     }
 
+    /// Changes when the value does.
     pub(super) fn version(&self) -> u32 {
         self.version.load(Ordering::Acquire)
     }
 
-    /// The secret after `prefix`, as a header that is never logged or indexed.
-    pub(super) fn header(&self, prefix: &str) -> Result<HeaderValue, Missing> {
-        let text = [prefix, self.current()?.expose_secret()].concat();
-        let mut value = HeaderValue::try_from(text)
-            .map_err(|_| Missing { origin: self.origin.clone(), problem: Problem::NotOneLine })?;
-        value.set_sensitive(true);
-        Ok(value)
+    pub(super) fn is_slow(&self) -> bool {
+        matches!(self.origin, Origin::Command(_))
     }
 
-    /// Reads a file again by its path, which follows a swapped symlink. Returns whether it changed.
-    pub(super) fn refresh(&self) -> bool {
-        let Origin::File(_) = self.origin else { return false };
-        let fresh = fetch(&self.origin);
-        match (self.current(), &fresh) {
-            (Ok(old), Ok(new)) if old.expose_secret() == new.expose_secret() => return false,
-            (Err(old), Err(new)) if old.problem == new.problem => return false,
-            (_, Ok(_)) => tracing::info!("{} has a new value", self.origin),
-            (_, Err(missing)) => tracing::error!("{missing}; calls that need it are refused"),
+    /// Whether a refresh is due. The caller who is told so must make it.
+    pub(super) fn claim_refresh(&self, now: Time) -> bool {
+        self.due.lock().take_if(|due| *due <= now).is_some()
+    }
+
+    /// Returns whether the value changed. A file is opened by its path, which follows a swapped symlink.
+    pub(super) fn refresh(&self, vault: &vault::Reading<'_>, now: Time) -> bool {
+        let fresh = fetch(&self.origin, self.shape, Some(vault));
+        let changed = match (self.current(), &fresh) {
+            (Ok(old), Ok(new)) => old.expose_secret() != new.expose_secret(),
+            (Err(old), Err(new)) => old.problem != new.problem,
+            _ => true,
+        };
+        if changed {
+            match &fresh {
+                Ok(_) => tracing::info!("{} has a new value", self.origin),
+                Err(missing) => tracing::error!("{missing}; calls that need it are refused"),
+            }
+            self.value.store(Arc::new(fresh));
+            self.version.fetch_add(1, Ordering::Release);
         }
-        self.value.store(Arc::new(fresh));
-        self.version.fetch_add(1, Ordering::Release);
-        true
+        self.schedule(now);
+        changed
+    }
+
+    fn schedule(&self, now: Time) {
+        *self.due.lock() = match &self.origin {
+            Origin::Env(_) | Origin::Given(_) => None,
+            Origin::File(_) | Origin::Vault(_) => Some(now),
+            Origin::Command(command) => Some(now + if self.current().is_ok() { command.cache.0 } else { RETRY }),
+        };
     }
 }
 
-fn fetch(origin: &Origin) -> Result<Arc<SecretString>, Missing> {
+/// Without `vault`, a secret cannot come from there: so it is for the vault's own key.
+pub(super) fn fetch(origin: &Origin, shape: Shape, vault: Option<&vault::Reading<'_>>) -> Result<Value, Missing> {
+    let unreadable = |error: std::io::Error| Problem::Unreadable(error.to_string());
     let text = match origin {
+        Origin::Given(text) => Ok(text.clone()),
         Origin::Env(name) => std::env::var(name).map_err(|error| match error {
             VarError::NotPresent => Problem::Unset,
             VarError::NotUnicode(_) => Problem::Unreadable("it is not UTF-8".into()),
         }),
-        Origin::File(path) => {
-            crate::files::read_text(path, LARGEST).map_err(|error| Problem::Unreadable(error.to_string()))
+        Origin::File(path) => crate::files::read_text(path, LARGEST).map_err(unreadable),
+        Origin::Command(command) => command::output(command).map_err(unreadable),
+        Origin::Vault(name) => {
+            vault.map_or(Err(Problem::Unreadable("the vault cannot hold its own key".into())), |vault| vault.get(name))
         }
     };
-    let value = text.map(SecretString::from).and_then(|text| match text.expose_secret().trim() {
+    text.and_then(|text| checked(&text.into(), shape))
+        .map_err(|problem| Missing { origin: Box::new(origin.clone()), problem })
+}
+
+/// Blanks and line breaks at the edges are an editor's, and no part of a secret.
+pub(super) fn checked(text: &SecretString, shape: Shape) -> Result<Value, Problem> {
+    match text.expose_secret().trim() {
         "" => Err(Problem::Empty),
-        value if value.contains(char::is_control) => Err(Problem::NotOneLine),
+        value if shape == Shape::Line && value.contains(char::is_control) => Err(Problem::NotOneLine),
         value => Ok(Arc::new(value.into())),
-    });
-    value.map_err(|problem| Missing { origin: origin.clone(), problem })
+    }
 }

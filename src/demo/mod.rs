@@ -50,7 +50,7 @@ pub(crate) async fn run<Stop: Future<Output = ()>>(
     let path = folder.path().join("pagewarden.toml");
     std::fs::write(&path, &content)?;
     let server = Server::bind(Policy::compile(Text { path, content })?).await?;
-    let url = format!("http://{}", server.address);
+    let url = server.addresses()[0].origin();
     tokio::spawn(shop.clone().serve(listener));
     tokio::spawn(server.run(std::future::pending()));
 

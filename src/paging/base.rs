@@ -38,7 +38,25 @@ impl BaseUrl {
         self.scheme == Scheme::HTTPS
     }
 
-    fn path(&self) -> &str {
+    /// Without the brackets of an IPv6 address.
+    pub(crate) fn host(&self) -> &str {
+        self.authority.host().trim_matches(['[', ']'])
+    }
+
+    /// Whether an address is this one. Servers behind a TLS terminator get the scheme wrong in their
+    /// links, and with it the default port.
+    pub(crate) fn is_at(&self, host: &str, port: u16) -> bool {
+        let same_port =
+            self.url.port_or_known_default() == Some(port) || (self.url.port().is_none() && matches!(port, 80 | 443));
+        same_port && host.trim_matches(['[', ']']).eq_ignore_ascii_case(self.host())
+    }
+
+    /// What follows the base path in `target`, if that is under it.
+    pub(crate) fn rest_of<'t>(&self, target: &'t str) -> Option<&'t str> {
+        target.strip_prefix(self.path()).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']))
+    }
+
+    pub(crate) fn path(&self) -> &str {
         self.url.path().trim_end_matches('/')
     }
 
@@ -47,13 +65,11 @@ impl BaseUrl {
         let reference = reference.trim();
         let resolved = self.url.join(&["/.", self.path(), target].concat()).and_then(|current| current.join(reference));
         let Ok(url) = resolved else { return Located::Outside(reference.to_owned()) };
-        // Servers behind a TLS terminator get the scheme wrong, and with it the default port.
-        let same_port =
-            url.port() == self.url.port() || url.port_or_known_default() == self.url.port_or_known_default();
-        let here = matches!(url.scheme(), "http" | "https") && url.host() == self.url.host() && same_port;
+        let here = matches!(url.scheme(), "http" | "https")
+            && url.host_str().zip(url.port_or_known_default()).is_some_and(|(host, port)| self.is_at(host, port));
         // `Url` escapes some bytes afresh, so the reference's own spelling is used where it has one.
         let spelled = own_target(reference).unwrap_or(&url[url::Position::BeforePath..]);
-        match spelled.strip_prefix(self.path()).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#'])) {
+        match self.rest_of(spelled) {
             Some(rest) if here => Located::Inside(rest.to_owned()),
             _ if is_absolute(reference) => Located::Outside(reference.to_owned()),
             _ => Located::Outside(url.into()),
@@ -86,7 +102,7 @@ impl FromStr for BaseUrl {
         const CURE: &str = "write it like `https://api.example.com` or `https://example.com/api/v3`";
         let url = Url::parse(text).map_err(|error| format!("this is not a URL: {error}\n{CURE}"))?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err("the URL holds a credential\nremove it, and give the upstream a `credential`".into());
+            return Err("the URL holds a credential\nremove it, and name the secret in `credential`, or in `password` for `[outbound]`".into());
         }
         if url.query().is_some() || url.fragment().is_some() {
             return Err(format!("the URL has a query or a fragment\n{CURE}"));

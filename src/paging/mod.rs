@@ -24,12 +24,12 @@ mod signs;
 mod tests;
 
 pub(crate) use ask::{Ask, Listing, Position};
-pub(crate) use base::{BaseUrl, Located};
+pub(crate) use base::{BaseUrl, Located, is_absolute};
 pub(crate) use digest::{Digest, Key};
 pub(crate) use lists::{LinkedPath, Lists};
 pub(crate) use outcome::{Continuation, Ending, Failure, IssuedLink, Outcome, Page};
 pub(crate) use page::{Reader, Reading};
-pub(crate) use request::{Malformed, Parameter, Request};
+pub(crate) use request::{Malformed, Parameter, Request, is_form};
 pub(crate) use route::{Path, Route};
 pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
 pub(crate) use scope::Scope;

@@ -10,7 +10,7 @@ use super::base::{Located, is_absolute};
 use super::condition::Condition;
 use super::json::{Document, Kind, Node};
 use super::outcome::{Continuation, Ending, Failure, IssuedLink, Outcome, Page};
-use super::request::Request;
+use super::request::{Parameter, Request};
 use super::response::Response;
 use super::rule::End;
 use super::selector::{Ambiguous, InResponse, Value};
@@ -28,12 +28,14 @@ pub(crate) struct Reader<'a> {
     /// The request's path and query after the base.
     pub(crate) target: &'a str,
     pub(crate) headers: &'a HeaderMap,
+    /// Tells the fields that a link loses before the agent gets it.
+    pub(crate) is_credential: &'a dyn Fn(&Parameter<'_>) -> bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Reading {
     pub(crate) outcome: Outcome,
-    /// The absolute next URLs in the body: where each JSON string stands, and its text.
+    /// The next URLs in the body: where each JSON string stands, and its text.
     pub(crate) urls: Vec<(Range<usize>, String)>,
 }
 
@@ -56,9 +58,7 @@ impl Reader<'_> {
             .failure(&response, now)
             .unwrap_or_else(|| self.page(&mut response).map_or(Outcome::Unreadable, Outcome::Page));
         let urls = self.rule.next_url.iter().filter_map(|at| match response.look(at) {
-            Ok(Some(Value::Json(node))) => {
-                Some((node.span(), String::from_utf8(node.text().into()).ok().filter(|url| is_absolute(url))?))
-            }
+            Ok(Some(Value::Json(node))) => Some((node.span(), String::from_utf8(node.text().into()).ok()?)),
             _ => None,
         });
         Reading { outcome, urls: urls.collect() }
@@ -161,7 +161,7 @@ impl Reader<'_> {
                 return Ok(());
             }
         };
-        let target = target.split('#').next().unwrap_or_default();
+        let target = &Parameter::remove(target.split('#').next().unwrap_or_default(), self.is_credential);
         let request = Request::new(&Method::GET, target, self.headers, b"").map_err(|_| Unreadable)?;
         let unrouted = || Listing {
             rule: self.rule,

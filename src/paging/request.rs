@@ -59,10 +59,6 @@ impl<'a> Request<'a> {
         body: &'a [u8],
     ) -> Result<Self, Malformed> {
         let (raw_path, query) = target.split_once('?').unwrap_or((target, ""));
-        let is_form = headers.get(CONTENT_TYPE).is_some_and(|kind| {
-            let essence = kind.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
-            essence.trim_ascii().eq_ignore_ascii_case(b"application/x-www-form-urlencoded")
-        });
         Ok(Self {
             method,
             raw_path,
@@ -70,7 +66,7 @@ impl<'a> Request<'a> {
             query: Parameter::all(query.as_bytes()),
             headers,
             body,
-            form: Parameter::all(if is_form { body } else { b"" }),
+            form: Parameter::all(if is_form(headers) { body } else { b"" }),
             json: Document::parse(body),
         })
     }
@@ -109,21 +105,34 @@ impl<'a> Request<'a> {
     }
 }
 
+pub(crate) fn is_form(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| {
+        let essence = kind.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
+        essence.trim_ascii().eq_ignore_ascii_case(b"application/x-www-form-urlencoded")
+    })
+}
+
 impl<'a> Parameter<'a> {
-    fn all(text: &'a [u8]) -> Vec<Self> {
+    pub(crate) fn all(text: &'a [u8]) -> Vec<Self> {
         text.split(|&byte| byte == b'&').filter(|field| !field.is_empty()).map(Self::parse).collect()
     }
 
     /// `target` without the query fields that are `unwanted`. All other bytes stay as they are.
     pub(crate) fn remove(target: &'a str, unwanted: impl Fn(&Parameter<'_>) -> bool) -> Cow<'a, str> {
-        let is_unwanted = |field: &&str| unwanted(&Parameter::parse(field.as_bytes()));
-        match target.split_once('?') {
-            Some((path, query)) if query.split('&').any(|field| is_unwanted(&field)) => {
-                let kept: Vec<_> = query.split('&').filter(|field| !is_unwanted(field)).collect();
-                if kept.is_empty() { path.into() } else { format!("{path}?{}", kept.join("&")).into() }
-            }
-            _ => target.into(),
+        let Some((path, query)) = target.split_once('?') else { return target.into() };
+        match Self::remove_fields(query.as_bytes(), unwanted).map(|kept| String::from_utf8_lossy(&kept).into_owned()) {
+            Some(kept) if kept.is_empty() => path.into(),
+            Some(kept) => format!("{path}?{kept}").into(),
+            None => target.into(),
         }
+    }
+
+    /// A query or form without the fields that are `unwanted`; `None` if it has none.
+    pub(crate) fn remove_fields(text: &[u8], unwanted: impl Fn(&Parameter<'_>) -> bool) -> Option<Vec<u8>> {
+        let (fields, is_wanted) =
+            (text.split(|&byte| byte == b'&'), |field: &&[u8]| !unwanted(&Parameter::parse(field)));
+        (!fields.clone().all(|field| is_wanted(&field)))
+            .then(|| fields.filter(is_wanted).collect::<Vec<_>>().join(&b'&'))
     }
 
     /// Decodes to bytes: as text, two values that are not UTF-8 would become equal.

@@ -1,17 +1,16 @@
 //! A list rule: how one endpoint pages, as a policy spells it.
 
 use std::fmt;
-use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::Arc;
 
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
+use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
 use super::condition::Condition;
 use super::selector::{InRequest, InResponse, Pointer};
 use super::{BaseUrl, Digest, Route};
 use crate::budget::TraversalTable;
+use crate::several::Several;
 
 /// See `docs/policy.md` for the meaning of each key.
 #[derive(Clone, Debug, Hash, Deserialize)]
@@ -278,48 +277,6 @@ impl<'de> Deserialize<'de> for End {
         }
 
         deserializer.deserialize_any(NameOrCondition)
-    }
-}
-
-/// One string, or an array of them.
-#[derive(Clone, Debug, Hash)]
-pub(super) struct Several<T>(Vec<T>);
-
-impl<T> Default for Several<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T> Deref for Several<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Several<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct OneOrMore<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for OneOrMore<T> {
-            type Value = Vec<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string, or an array of strings")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                T::deserialize(StrDeserializer::new(text)).map(|one| vec![one])
-            }
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, array: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(array))
-            }
-        }
-
-        deserializer.deserialize_any(OneOrMore(PhantomData)).map(Self)
     }
 }
 

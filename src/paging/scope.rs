@@ -60,14 +60,14 @@ impl Scope {
         }
     }
 
-    /// Takes a secret out, wherever an agent put it.
-    pub(crate) fn withhold(&mut self, secret: &str) {
+    /// Takes secrets out, wherever an agent put them. `mask` gives `None` for text that has none.
+    pub(crate) fn withhold(&mut self, token: Option<&str>, mask: impl Fn(&[u8]) -> Option<Vec<u8>>) {
         for text in [&mut self.path, &mut self.filters] {
-            let escaped = std::borrow::Cow::from(percent_encode(secret.as_bytes(), IN_FIELD));
-            for spelling in [secret, &escaped] {
-                if text.contains(spelling) {
-                    *text = text.replace(spelling, WITHHELD);
-                }
+            if let Some(token) = token.filter(|token| text.len() >= token.len() && text.contains(token)) {
+                *text = text.replace(token, WITHHELD);
+            }
+            if let Some(masked) = mask(text.as_bytes()) {
+                *text = String::from_utf8_lossy(&masked).into_owned();
             }
         }
     }

@@ -1,7 +1,6 @@
 //! The policy file as it is spelled. `docs/policy.md` gives the meaning of each key.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,15 +10,22 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::secret::{CredentialTable, Origin};
+use super::credential::{CertificateTable, CredentialTable};
+use super::{Listen, Origin, SocketAccess};
 use crate::budget::{RunTable, Span, TraversalTable};
 use crate::paging::{BaseUrl, Route, Rule};
+use crate::several::Several;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
+    pub(super) listen: Option<Spanned<Several<Listen>>>,
     #[serde(default)]
-    pub(super) listen: Listen,
+    pub(super) socket_access: SocketAccess,
+    pub(super) tls: Option<CertificateTable>,
+    pub(super) outbound: Option<Outbound>,
+    #[serde(default)]
+    pub(super) vault: Vault,
     #[serde(default = "state_dir")]
     pub(super) state_dir: PathBuf,
     #[serde(default)]
@@ -29,9 +35,25 @@ pub(super) struct File {
     #[serde(default)]
     pub(super) shutdown: Shutdown,
     #[serde(default)]
-    pub(super) agents: BTreeMap<Name, Agent>,
+    pub(super) agents: BTreeMap<Name, Spanned<Agent>>,
     #[serde(default)]
     pub(super) upstreams: BTreeMap<Name, Upstream>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `proxy`")]
+pub(super) struct Outbound {
+    pub(super) proxy: BaseUrl,
+    pub(super) username: Option<String>,
+    pub(super) password: Option<Spanned<Origin>>,
+    pub(super) ca: Option<Spanned<PathBuf>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `file` and `key`")]
+pub(super) struct Vault {
+    pub(super) file: Option<PathBuf>,
+    pub(super) key: Option<Spanned<Origin>>,
 }
 
 fn state_dir() -> PathBuf {
@@ -48,7 +70,9 @@ pub(super) struct Budgets {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, such as `[agents.NAME]`")]
 pub(super) struct Agent {
-    pub(super) token: Spanned<Origin>,
+    pub(super) token: Option<Spanned<Origin>>,
+    #[serde(default)]
+    pub(super) anonymous: bool,
     #[serde(default)]
     pub(super) budget: Budgets,
     pub(super) writes: Option<Writes>,
@@ -59,7 +83,11 @@ pub(super) struct Agent {
 pub(super) struct Upstream {
     pub(super) url: BaseUrl,
     pub(super) ca: Option<Spanned<PathBuf>>,
-    pub(super) credential: Option<CredentialTable>,
+    #[serde(default)]
+    pub(super) credential: Several<CredentialTable>,
+    pub(super) client_cert: Option<CertificateTable>,
+    #[serde(default)]
+    pub(super) direct: bool,
     #[serde(default)]
     pub(super) writes: Writes,
     #[serde(default)]
@@ -154,24 +182,5 @@ impl TryFrom<String> for Name {
             return Ok(Self(name.into()));
         }
         Err(format!("`{name}` cannot be a name\nstart with a letter or digit, and use only those, `-`, `_` and `.`"))
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Listen(pub(super) SocketAddr);
-
-impl Default for Listen {
-    fn default() -> Self {
-        Self((Ipv4Addr::LOCALHOST, 8787).into())
-    }
-}
-
-impl TryFrom<String> for Listen {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
-        address.map(Self).map_err(|_| format!("`{text}` is not an address and a port\nwrite it like `127.0.0.1:8787`"))
     }
 }

@@ -1,31 +1,40 @@
 //! From a TOML file to a checked, compiled, immutable policy.
 
+mod credential;
 mod file;
 mod mistake;
+mod network;
 mod secret;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use credential::{Aws, Certificate, ClientAuth, Credential, Grant, Issuer, Kind};
 pub(crate) use file::{Limits, Shutdown, Timeouts, Writes};
 use http::Method;
 pub(crate) use mistake::{Mistake, Text};
+pub(crate) use network::{Listen, Outbound, SocketAccess};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-pub(crate) use secret::{Credential, Origin, Source};
+pub(crate) use secret::{Command, Origin, Source};
 use toml::Spanned;
 
 use crate::budget::{RunBudget, TraversalBudget, TraversalTable};
 use crate::paging::{Listing, Lists, Request, Route, Rule};
+use crate::several::Several;
 
 #[derive(Debug)]
 pub(crate) struct Policy {
     pub(crate) text: Text,
-    pub(crate) listen: SocketAddr,
+    /// At least one.
+    pub(crate) listen: Vec<Listen>,
+    pub(crate) socket_access: SocketAccess,
+    /// What TLS listeners present.
+    pub(crate) tls: Option<Certificate>,
+    pub(crate) outbound: Option<Outbound>,
+    pub(crate) vault: VaultPlace,
     pub(crate) state_dir: PathBuf,
     pub(crate) limits: Limits,
     pub(crate) shutdown: Shutdown,
@@ -37,11 +46,18 @@ pub(crate) struct Policy {
     pub(crate) upstreams: Vec<Upstream>,
 }
 
+#[derive(Debug)]
+pub(crate) struct VaultPlace {
+    pub(crate) file: PathBuf,
+    pub(crate) key: Origin,
+}
+
 /// A named caller, and the contract of its task.
 #[derive(Debug)]
 pub(crate) struct Agent {
     pub(crate) name: Arc<str>,
-    pub(crate) token: Source,
+    /// `None` for the anonymous agent.
+    pub(crate) token: Option<Source>,
     traversal_budget: TraversalTable,
     pub(crate) run_budget: RunBudget,
     writes: Option<Writes>,
@@ -54,7 +70,11 @@ pub(crate) struct Upstream {
     pub(crate) lists: Lists,
     /// Trusted besides the system's roots.
     pub(crate) ca: Vec<CertificateDer<'static>>,
-    pub(crate) credential: Option<Credential>,
+    /// In the order in which they are applied.
+    pub(crate) credentials: Vec<Credential>,
+    pub(crate) client_cert: Option<Certificate>,
+    /// Reached without the outbound proxy.
+    pub(crate) direct: bool,
     pub(crate) timeouts: Timeouts,
     writes: Writes,
     reads: Vec<Route>,
@@ -78,26 +98,88 @@ impl Policy {
                 "add `[upstreams.NAME]` with `url = \"https://api.example.com\"`",
             ));
         }
+        let listen = listeners(file.listen, file.tls.is_some(), &text)?;
         let run_budget = RunBudget::default().with(&file.budget.run);
-        let agents = file.agents.into_iter().map(|(name, agent)| Agent {
-            name: name.0,
-            token: Source::new(agent.token, &text),
-            traversal_budget: agent.budget.traversal,
-            run_budget: run_budget.with(&agent.budget.run),
-            writes: agent.writes,
+        let mut agents = Vec::<Agent>::new();
+        for (name, agent) in file.agents {
+            let (span, agent) = (agent.span(), agent.into_inner());
+            let mistake = match (&agent.token, agent.anonymous) {
+                (None, false) => {
+                    Some("this agent has no `token`\nadd `token = { env = \"NAME\" }`, or `anonymous = true`")
+                }
+                (Some(_), true) => Some("an anonymous agent has no `token`\nremove one of the two"),
+                (None, true) if !listen.iter().all(Listen::is_local) => Some(
+                    "an anonymous agent would be open to the network\ngive it a `token`, or listen on loopback addresses and Unix sockets only",
+                ),
+                (None, true) if agents.iter().any(|other| other.token.is_none()) => {
+                    Some("two agents are anonymous\ngive one of them a `token`")
+                }
+                _ => None,
+            };
+            if let Some(mistake) = mistake {
+                return Err(text.mistake(span, mistake));
+            }
+            agents.push(Agent {
+                name: name.0,
+                token: agent.token.map(|token| Source::new(token, &text)),
+                traversal_budget: agent.budget.traversal,
+                run_budget: run_budget.with(&agent.budget.run),
+                writes: agent.writes,
+            });
+        }
+        let outbound = file.outbound.map(|file::Outbound { proxy, username, password, ca }| {
+            let login = match (username, password) {
+                (Some(_), None) => {
+                    return Err(text.lacks(
+                        "`[outbound]` has a `username` and no `password`",
+                        "add `password = { env = \"NAME\" }`",
+                    ));
+                }
+                (username, password) => {
+                    password.map(|password| (username.unwrap_or_default(), Source::new(password, &text)))
+                }
+            };
+            Ok(Outbound { proxy, login, ca: certificates(ca, &text)? })
         });
+        let state_dir = text.resolve(&file.state_dir);
         let upstreams = file.upstreams.into_iter().map(|(name, upstream)| Upstream::compile(name.0, upstream, &text));
         Ok(Self {
-            listen: file.listen.0,
-            state_dir: text.resolve(&file.state_dir),
+            listen,
+            socket_access: file.socket_access,
+            tls: file.tls.map(|table| table.compile(&text)),
+            outbound: outbound.transpose()?,
+            vault: VaultPlace {
+                file: text.resolve(file.vault.file.as_deref().unwrap_or(Path::new("vault.age"))),
+                key: file
+                    .vault
+                    .key
+                    .map_or(Origin::File(state_dir.join("vault.key")), |key| Source::new(key, &text).origin),
+            },
+            state_dir,
             limits: file.limits,
             shutdown: file.shutdown,
             traversal_budget: TraversalBudget::default().with(&file.budget.traversal),
             run_budget,
-            agents: agents.collect(),
+            agents,
             upstreams: upstreams.collect::<Result<_, _>>()?,
             text,
         })
+    }
+
+    /// The upstreams that a client means by this address.
+    pub(crate) fn at_host(&self, host: &str, port: u16) -> impl Iterator<Item = &Upstream> {
+        self.upstreams.iter().filter(move |upstream| upstream.lists.base.is_at(host, port))
+    }
+
+    /// Splits a target at an API's own address like [`Self::mounted`]. The longest base path wins.
+    pub(crate) fn behind<'t>(&self, host: &str, port: u16, target: &'t str) -> Option<(usize, &'t str)> {
+        let here = self.upstreams.iter().enumerate().filter(|(_, upstream)| upstream.lists.base.is_at(host, port));
+        here.filter_map(|(number, upstream)| Some((number, upstream.lists.base.rest_of(target)?)))
+            .min_by_key(|(_, rest)| rest.len())
+    }
+
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = &Kind> {
+        self.upstreams.iter().flat_map(|upstream| &upstream.credentials).map(|credential| &credential.kind)
     }
 
     /// Splits `/NAME/rest?query` into the upstream's number and what follows its base URL.
@@ -120,10 +202,16 @@ impl Upstream {
             let span = rule.span();
             rule.into_inner().compile(&name, &file.url).map_err(|mistake| text.mistake(span, &mistake))
         };
+        let credentials = file.credential.0.into_iter().map(|table| table.compile(&file.url, text));
+        let mut credentials = credentials.collect::<Result<Vec<_>, _>>()?;
+        // A signature covers what the others add.
+        credentials.sort_by_key(|credential| matches!(credential.kind, Kind::AwsSigv4(_)));
         Ok(Self {
             lists: Lists { rules: file.lists.into_iter().map(compile).collect::<Result<_, _>>()?, base: file.url },
-            ca: file.ca.map_or(Ok(Vec::new()), |path| certificates(path.get_ref(), path.span(), text))?,
-            credential: file.credential.map(|credential| Credential::new(credential, text)),
+            ca: certificates(file.ca, text)?,
+            credentials,
+            client_cert: file.client_cert.map(|table| table.compile(text)),
+            direct: file.direct,
             timeouts: file.timeouts,
             writes: file.writes,
             reads: file.reads,
@@ -146,14 +234,40 @@ impl Upstream {
                 .all(|name| Method::from_bytes(&name.to_ascii_uppercase()).is_ok_and(|method| reads(&method)))
     }
 
+    pub(crate) fn uses_tls(&self) -> bool {
+        let issuer_does = |credential: &Credential| matches!(&credential.kind, Kind::Minted(issuer) if issuer.token_url.scheme_str() == Some("https"));
+        self.lists.base.is_tls() || self.credentials.iter().any(issuer_does)
+    }
+
     /// An agent's `writes` beats the upstream's.
     pub(crate) fn writes(&self, agent: Option<&Agent>) -> Writes {
         agent.and_then(|agent| agent.writes).unwrap_or(self.writes)
     }
 }
 
-fn certificates(path: &Path, span: Range<usize>, text: &Text) -> Result<Vec<CertificateDer<'static>>, Mistake> {
-    let path = text.resolve(path);
+fn listeners(listen: Option<Spanned<Several<Listen>>>, has_tls: bool, text: &Text) -> Result<Vec<Listen>, Mistake> {
+    let Some((span, Several(listen))) = listen.map(|listen| (listen.span(), listen.into_inner())) else {
+        return Ok(vec![Listen::default()]);
+    };
+    if listen.is_empty() {
+        return Err(text.mistake(span, "the proxy would listen nowhere\nname an address, such as `127.0.0.1:8787`"));
+    }
+    let compile = |listen| {
+        match listen {
+        Listen::Tls(_) if !has_tls => {
+            Err(text.mistake(span.clone(), "an `https://` listener needs a certificate\nadd `tls = { cert = \"cert.pem\", key = { file = \"key.pem\" } }`"))
+        }
+        Listen::Unix(path) => Ok(Listen::Unix(text.resolve(&path))),
+        listen => Ok(listen),
+    }
+    };
+    listen.into_iter().map(compile).collect()
+}
+
+fn certificates(path: Option<Spanned<PathBuf>>, text: &Text) -> Result<Vec<CertificateDer<'static>>, Mistake> {
+    let Some((span, path)) = path.map(|path| (path.span(), text.resolve(path.get_ref()))) else {
+        return Ok(Vec::new());
+    };
     let mistake = |cause: &dyn std::fmt::Display| {
         text.mistake(
             span.clone(),

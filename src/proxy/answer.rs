@@ -1,7 +1,6 @@
 //! The outermost stage: every outcome becomes one journal line and one stamped response.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, Request, Response};
@@ -11,28 +10,30 @@ use parking_lot::Mutex;
 
 use super::body::Outgoing;
 use super::call::{Exchange, Reply, Visit};
+use super::entrance::Entrance;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{Proxy, identify, stamp};
+use super::{Proxy, stamp};
 use crate::audit::{Event, Verdict};
 use crate::paging::{self, Scope};
 use crate::traversal::Reason;
 
 pub(super) struct Arrival {
     pub(super) proxy: Arc<Proxy>,
-    pub(super) local: SocketAddr,
+    pub(super) entrance: Arc<Entrance>,
     pub(super) request: Request<Incoming>,
 }
 
 pub(super) async fn answer(
-    Arrival { proxy, local, request }: Arrival,
+    Arrival { proxy, entrance, request }: Arrival,
     mut next: impl Next<Visit>,
 ) -> Result<Response<Outgoing>, Infallible> {
     let (head, body) = request.into_parts();
     let exchange = Arc::new(Exchange {
         id: proxy.request_id(),
+        forwarded: entrance.forwarded(&head, &proxy.policy),
         proxy,
-        local,
+        entrance,
         head,
         caller: OnceLock::new(),
         about: Mutex::default(),
@@ -102,7 +103,15 @@ fn unread_scope(exchange: &Exchange) -> Scope {
         |_| Scope { method: exchange.head.method.to_string(), ..Scope::default() },
         |request| Scope::of(&request),
     );
-    identify::withhold_token(exchange, &mut scope);
+    if let Some(authority) = exchange
+        .head
+        .uri
+        .authority()
+        .filter(|_| exchange.head.version < http::Version::HTTP_2 || exchange.head.method == http::Method::CONNECT)
+    {
+        scope.path = format!("//{}{}", authority.as_str().rsplit('@').next().unwrap_or_default(), scope.path);
+    }
+    exchange.withhold(&mut scope, &exchange.proxy.keyring.signers);
     scope
 }
 

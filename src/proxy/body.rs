@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use bytesize::ByteSize;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use tokio::time::Sleep;
 
@@ -18,6 +19,7 @@ use super::memory::Memory;
 use super::meter::Delivery;
 use super::refusal::Fault;
 use crate::budget::Span;
+use crate::paging::coding::{Coding, Undecodable};
 
 type Polled<T, E> = Poll<Option<Result<Frame<T>, E>>>;
 
@@ -76,21 +78,22 @@ impl Body for Upload {
     }
 }
 
-/// An upstream's body, under the `idle` timeout.
-pub(super) struct Stream {
+/// A response's body that flows.
+pub(super) type Stream = UnsyncBoxBody<Bytes, Fault>;
+
+/// Puts an upstream's body under the `idle` timeout.
+pub(super) fn timed(body: Incoming, idle: Span) -> Stream {
+    Timed { body, idle, timer: None }.boxed_unsync()
+}
+
+struct Timed {
     body: Incoming,
     idle: Span,
     /// Runs only while the upstream is awaited, so a slow agent does not set it off.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Stream {
-    pub(super) fn new(body: Incoming, idle: Span) -> Self {
-        Self { body, idle, timer: None }
-    }
-}
-
-impl Body for Stream {
+impl Body for Timed {
     type Data = Bytes;
     type Error = Fault;
 
@@ -207,6 +210,16 @@ pub(super) async fn read_request(body: Incoming, limit: ByteSize, memory: &Arc<M
 
 pub(super) async fn read_page(body: &mut Stream, limit: ByteSize, memory: &Arc<Memory>) -> Result<Bytes, Fault> {
     read(body, limit, memory).await?.ok_or(Fault::PageTooLarge(limit))
+}
+
+pub(super) fn decode(coding: Coding, wire: &[u8], limit: ByteSize, memory: &Arc<Memory>) -> Result<Bytes, Fault> {
+    let (mut claim, mut fault) = (memory.claim(), Fault::PageTooLarge(limit));
+    let room = |size| size as u64 <= limit.as_u64() && claim.grow_to(size).map_err(|full| fault = full).is_ok();
+    match coding.decode(wire, room) {
+        Ok(text) => Ok(claim.hold(text)),
+        Err(Undecodable::TooLarge) => Err(fault),
+        Err(Undecodable::Unknown | Undecodable::Damaged) => Err(Fault::Undecodable),
+    }
 }
 
 /// The whole body, or `None` as soon as it is known to be over `limit`.

@@ -1,6 +1,5 @@
 //! What travels down the stack, and what comes back up.
 
-use std::net::SocketAddr;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -11,19 +10,26 @@ use parking_lot::Mutex;
 
 use super::Proxy;
 use super::body::{Stream, Upload};
+use super::entrance::{Entrance, Origin};
+use super::identify::Caller;
+use super::memory::Memory;
 use super::meter::Delivery;
+use super::refusal::Fault;
 use crate::audit::{self, RequestId};
 use crate::clock::Time;
+use crate::credential::{Mask, Signer};
 use crate::paging::{Ask, Outcome, Rule, Scope};
 use crate::policy::{Agent, Upstream};
 use crate::traversal::{About, Run, Stamp, Terms, TraversalId, Wish};
+use hyper::upgrade::OnUpgrade;
 
 /// One request as it arrived, and what the stages find out about it that the journal needs.
 pub(super) struct Exchange {
     pub(super) proxy: Arc<Proxy>,
     pub(super) id: RequestId,
-    /// The address at which the request arrived.
-    pub(super) local: SocketAddr,
+    pub(super) entrance: Arc<Entrance>,
+    /// The API's own address, if the client used that and not the proxy's.
+    pub(super) forwarded: Option<Origin>,
     pub(super) head: request::Parts,
     pub(super) caller: OnceLock<Caller>,
     pub(super) about: Mutex<Option<Arc<About>>>,
@@ -33,12 +39,6 @@ pub(super) struct Exchange {
     pub(super) resent: OnceLock<()>,
 }
 
-pub(super) struct Caller {
-    /// Its number in the policy.
-    pub(super) agent: usize,
-    pub(super) token: secrecy::SecretString,
-}
-
 impl Exchange {
     pub(super) fn agent(&self) -> Option<&Agent> {
         self.caller.get().map(|caller| &self.proxy.policy.agents[caller.agent])
@@ -46,6 +46,17 @@ impl Exchange {
 
     pub(super) fn target(&self) -> &str {
         self.head.uri.path_and_query().map_or("", |target| target.as_str())
+    }
+
+    pub(super) fn signer(&self, route: &Destination) -> &Signer {
+        &self.proxy.keyring.signers[route.upstream]
+    }
+
+    /// Keeps the caller's token and the secrets of `signers` out of the journal.
+    pub(super) fn withhold<'a>(&self, scope: &mut Scope, signers: impl IntoIterator<Item = &'a Signer>) {
+        for signer in signers {
+            scope.withhold(self.caller.get().and_then(Caller::searchable), |text| signer.mask().apply(text));
+        }
     }
 
     pub(super) fn describe<'a>(&'a self, upstream: Option<&'a str>, scope: &'a Scope) -> audit::Call<'a> {
@@ -98,7 +109,8 @@ pub(super) struct Identified {
 pub(super) struct Call {
     pub(super) known: Known,
     pub(super) route: Arc<Destination>,
-    /// As they will be sent.
+    /// Target and headers as they will be sent.
+    pub(super) target: String,
     pub(super) headers: HeaderMap,
     pub(super) body: Upload,
     pub(super) is_read: bool,
@@ -141,6 +153,9 @@ pub(super) struct Answer {
     pub(super) stamp: Option<Stamp>,
     pub(super) records: Option<u64>,
     pub(super) delivery: Option<Delivery>,
+    /// Hides the credential that the call was made with.
+    pub(super) mask: Option<Arc<Mask>>,
+    pub(super) upgrade: Option<OnUpgrade>,
 }
 
 /// Boxed, since every stage passes it on.
@@ -164,7 +179,27 @@ pub(super) struct Whole {
 
 impl Answer {
     pub(super) fn new(status: StatusCode, headers: HeaderMap, body: Payload) -> Reply {
-        Box::new(Self { status, headers, body, outcome: None, stamp: None, records: None, delivery: None })
+        Box::new(Self {
+            status,
+            headers,
+            body,
+            outcome: None,
+            stamp: None,
+            records: None,
+            delivery: None,
+            mask: None,
+            upgrade: None,
+        })
+    }
+
+    /// Replaces the body with decoded text, and makes the headers agree.
+    pub(super) fn change_body(&mut self, text: Vec<u8>, memory: &Arc<Memory>) -> Result<(), Fault> {
+        self.body = Payload::Whole(Whole::default());
+        let mut claim = memory.claim();
+        claim.grow_to(text.len())?;
+        self.body = Payload::Whole(Whole::plain(claim.hold(text)));
+        super::headers::describe_changed_body(&mut self.headers);
+        Ok(())
     }
 
     /// One of the proxy's own.

@@ -3,39 +3,46 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, EXPECT, HOST, TE};
-use http::{HeaderValue, Method};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE};
+use http::{HeaderMap, HeaderValue, Method};
 use http_body::Body;
+use hyper::body::Incoming;
 
 use super::body::{self, Upload};
 use super::call::{Call, Destination, Identified, Known, List, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{identify, stamp};
+use super::{stamp, websocket};
 use crate::paging::coding::Coding;
-use crate::paging::{Request, Scope};
+use crate::paging::{Parameter, Request, Scope, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
+const SMALL_FORM: u64 = 1 << 20;
+
 pub(super) async fn classify(request: Identified, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let Identified { known, mut target, mut headers, body } = request;
+    let Identified { known, target, mut headers, body } = request;
     let head = &known.head;
-    if head.method == Method::CONNECT || (head.uri.authority().is_some() && head.version < http::Version::HTTP_2) {
-        return Err(Fault::UnknownUpstream.into());
-    }
-    let (upstream, rest) = known.proxy.policy.mounted(&target).ok_or(Fault::UnknownUpstream)?;
-    target.drain(..target.len() - rest.len());
-    let route = Arc::new(Destination { upstream, target });
+    let (upstream, rest) = match &known.forwarded {
+        Some(origin) => known.proxy.policy.behind(origin.host(), origin.port(), &target).ok_or(Fault::UnknownHost)?,
+        None => known.proxy.policy.mounted(&target).ok_or(Fault::UnknownUpstream)?,
+    };
+    // What the agent put where the credential goes is no filter, and must not travel beside ours.
+    let signer = &known.proxy.keyring.signers[upstream];
+    let target = Parameter::remove(rest, |field| signer.is_credential(field)).into_owned();
+    let route = Arc::new(Destination { upstream, target: target.clone() });
 
     // An upload is left unread, so it can be refused before it is invited, and then flows.
     let body = if body.is_end_stream() {
         Upload::Whole(Bytes::new())
-    } else if needs_body(&known, &route)? {
+    } else if needs_body(&known, &route, &body)? {
         let limit = known.proxy.policy.limits.request;
-        Upload::Whole(Box::pin(body::read_request(body, limit, &known.proxy.memory)).await?)
+        let body = Box::pin(body::read_request(body, limit, &known.proxy.memory)).await?;
+        Upload::Whole(without_token(&known, body, &mut headers))
     } else {
         Upload::flowing(body)
     };
     let (is_read, list) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
+    let is_read = is_read && !websocket::is_wanted(head);
 
     headers.remove(HOST);
     headers.insert(ACCEPT_ENCODING, Coding::offer(&head.headers));
@@ -45,14 +52,31 @@ pub(super) async fn classify(request: Identified, mut next: impl Next<Box<Call>>
     if head.headers.get(TE).is_some_and(|value| value == "trailers") {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    next.call(Box::new(Call { known, route, headers, body, is_read, list })).await
+    next.call(Box::new(Call { known, route, target, headers, body, is_read, list })).await
 }
 
-/// A list's body may hold its position, and any read's body may have to be sent twice.
-fn needs_body(known: &Known, route: &Destination) -> Result<bool, Fault> {
-    let upstream = &known.proxy.policy.upstreams[route.upstream];
-    let request = Request::new(&known.head.method, &route.target, &known.head.headers, b"")?;
-    Ok(upstream.is_read(&request, None) || upstream.lists.may_fit(&request))
+/// A list's body may hold its position, a read's may have to be sent twice, a signature may cover
+/// it, and a small form may hold the agent's token.
+fn needs_body(known: &Known, route: &Destination, body: &Incoming) -> Result<bool, Fault> {
+    let (upstream, headers) = (&known.proxy.policy.upstreams[route.upstream], &known.head.headers);
+    let request = Request::new(&known.head.method, &route.target, headers, b"")?;
+    let small_form = is_form(headers)
+        && !headers.contains_key(EXPECT)
+        && body.size_hint().upper().is_some_and(|size| size <= SMALL_FORM);
+    Ok(small_form
+        || upstream.is_read(&request, None)
+        || upstream.lists.may_fit(&request)
+        || known.signer(route).needs_body())
+}
+
+fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
+    let caller = known.caller.get().filter(|_| is_form(headers) && !body.trim_ascii_start().starts_with(b"{"));
+    let Some(form) = caller.and_then(|caller| Parameter::remove_fields(&body, |field| caller.is_in_field(field)))
+    else {
+        return body;
+    };
+    headers.insert(CONTENT_LENGTH, form.len().into());
+    form.into()
 }
 
 fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, Option<List>), Fault> {
@@ -70,7 +94,7 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, 
     let listing = lists.find(&request)?.or_else(linked);
 
     let mut scope = listing.as_ref().map_or_else(|| Scope::of(&request), |listing| listing.scope());
-    identify::withhold_token(known, &mut scope);
+    known.withhold(&mut scope, [known.signer(route)]);
     let end_signal = listing.as_ref().map(|listing| Arc::clone(&listing.rule.end_signal)).unwrap_or_default();
     let about = Arc::new(About { upstream: Arc::clone(&upstream.name), scope, end_signal });
     *known.about.lock() = Some(Arc::clone(&about));
@@ -84,7 +108,7 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, 
         about,
         budget: proxy.policy.traversal_budget(Some(known.agent()), listing.rule),
         lowering: stamp::lowering(&known.head.headers)?,
-        credential: proxy.keyring.version(route.upstream),
+        credential: known.signer(route).version(),
     };
     Ok((is_read, Some(List { rule: Arc::clone(listing.rule), wish, place: None })))
 }

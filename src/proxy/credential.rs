@@ -1,11 +1,60 @@
 //! Puts the upstream's credential into the call.
 
-use super::call::{Call, Reply};
+use bytes::Bytes;
+use bytesize::ByteSize;
+use http::{Request, Response, StatusCode};
+
+use super::body::{self, Upload};
+use super::call::{Call, Known, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
+use super::upstream;
+use crate::budget::Span;
+use crate::credential::{Fetch, Outgoing, Unsigned};
+
+/// Every caller of the upstream may be waiting for the token.
+const TOKEN_TIMEOUT: Span = Span(std::time::Duration::from_secs(20));
 
 pub(super) async fn sign(mut call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let signed = call.known.proxy.keyring.sign(call.route.upstream, &mut call.headers);
-    signed.map_err(|_| Fault::Unavailable("read this upstream's secret"))?;
-    next.call(call).await
+    let (known, upstream) = (call.known.clone(), call.route.upstream);
+    let signer = &known.proxy.keyring.signers[upstream];
+    let Call { target, headers, body, .. } = &mut *call;
+    let outgoing = Outgoing { method: &known.head.method, target, headers, body: body.bytes().map(|bytes| &bytes[..]) };
+    let mask = signer.sign(outgoing, &TokenEndpoint(&known, upstream)).await.map_err(|unsigned| match unsigned {
+        Unsigned::SignedChunks => Fault::BadRequest("This upload signs each chunk, which the proxy cannot sign again. Turn off payload signing in the client."),
+        Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send its URL and its x-amz-* headers as plain ASCII."),
+        Unsigned::Missing(_) | Unsigned::Mint(_) => {
+            tracing::error!(request = %known.id, upstream = &*known.proxy.policy.upstreams[upstream].name, "{unsigned}");
+            Fault::Unavailable("get this upstream's credential")
+        }
+    })?;
+
+    let mut reply = next.call(call).await?;
+    if reply.status == StatusCode::UNAUTHORIZED {
+        signer.turned_away();
+    }
+    reply.mask = Some(mask).filter(|mask| !mask.is_empty());
+    Ok(reply)
+}
+
+/// Reached as its upstream is: with the same roots, client certificate and outbound proxy.
+struct TokenEndpoint<'a>(&'a Known, usize);
+
+impl Fetch for TokenEndpoint<'_> {
+    async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, String> {
+        let proxy = &self.0.proxy;
+        let (client, timeouts) = (&proxy.clients[self.1].fresh, proxy.policy.upstreams[self.1].timeouts);
+        let exchange = async {
+            let (head, body) = upstream::attempt(client, request.map(Upload::Whole), timeouts)
+                .await
+                .map_err(Fault::from)?
+                .into_parts();
+            let body = body::read_page(&mut body::timed(body, timeouts.idle), ByteSize::mib(1), &proxy.memory).await?;
+            Ok(Response::from_parts(head, body))
+        };
+        let answer = tokio::time::timeout(TOKEN_TIMEOUT.0, exchange)
+            .await
+            .unwrap_or(Err(Fault::Timeout("token", TOKEN_TIMEOUT)));
+        answer.map_err(|fault| fault.to_string())
+    }
 }

@@ -3,78 +3,146 @@
 use std::borrow::Cow;
 
 use base64::prelude::*;
+use http::header::{AUTHORIZATION, ORIGIN, PROXY_AUTHORIZATION, REFERER};
 use http::{HeaderName, HeaderValue, Method, StatusCode};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use smallvec::{SmallVec, smallvec};
 
-use super::call::{Answer, Caller, Exchange, Identified, Known, Reply, Visit};
+use super::call::{Answer, Exchange, Identified, Known, Reply, Visit};
 use super::headers;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use crate::paging::{Parameter, Scope};
+use crate::paging::Parameter;
+use crate::policy::{Kind, Policy};
 
-/// A shorter token could stand in innocent text by chance.
-const SEARCHABLE: usize = 12;
+/// Where common clients put a key. An upstream's own credential adds its place to these.
+const HEADERS: [&str; 7] = [
+    "pagewarden-token",
+    "authorization",
+    "proxy-authorization",
+    "x-api-key",
+    "api-key",
+    "private-token",
+    "x-goog-api-key",
+];
+const PARAMETERS: [&str; 6] = ["access_token", "token", "key", "api_key", "private_token", "X-Amz-Credential"];
 
 pub(super) async fn identify(
     Visit { exchange, body }: Visit,
     mut next: impl Next<Identified>,
 ) -> Result<Reply, Refusal> {
     let head = &exchange.head;
-    if head.uri.path() == "/_pagewarden/health" && matches!(head.method, Method::GET | Method::HEAD) {
+    if head.uri.path() == "/_pagewarden/health"
+        && exchange.forwarded.is_none()
+        && matches!(head.method, Method::GET | Method::HEAD)
+    {
         return Ok(Answer::own(StatusCode::OK, "text/plain; charset=utf-8", "ok\n".into()));
     }
-    let (agent, token) = (head.headers.iter().flat_map(|(name, value)| candidates(name, value)))
-        .find_map(|token| Some((exchange.proxy.keyring.agent(&token)?, String::from_utf8(token.into()).ok()?)))
-        .ok_or(Fault::UnknownAgent)?;
-
-    let holds_token = |text: &[u8]| {
-        text == token.as_bytes()
-            || (token.len() >= SEARCHABLE
-                && text.len() > token.len()
-                && memchr::memmem::find(text, token.as_bytes()).is_some())
+    let caller = match by_token(&exchange) {
+        Some(caller) => caller,
+        None => Caller { agent: anonymous(&exchange)?, token: None },
     };
+    let caller = exchange.caller.get_or_init(|| caller);
+
     let mut headers = head.headers.clone();
     for (name, value) in &head.headers {
-        if holds_token(value.as_bytes())
-            || candidates(name, value).iter().any(|candidate| **candidate == *token.as_bytes())
+        let is_login = matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION);
+        if caller.is_in(value.as_bytes())
+            || (is_login && candidates(value).iter().any(|candidate| caller.is_in(candidate)))
         {
             headers.remove(name);
         }
     }
     headers::strip(&mut headers);
-    let target =
-        Parameter::remove(exchange.target(), |field| field.value.as_deref().is_some_and(holds_token)).into_owned();
-
-    exchange.caller.get_or_init(|| Caller { agent, token: token.into() });
+    let target = Parameter::remove(exchange.target(), |field| caller.is_in_field(field)).into_owned();
+    let agent = caller.agent;
     next.call(Identified { known: Known { exchange, agent }, target, headers, body }).await
 }
 
-/// What could be a token in one header.
-fn candidates<'a>(name: &HeaderName, value: &'a HeaderValue) -> SmallVec<[Cow<'a, [u8]>; 2]> {
+pub(super) struct Caller {
+    /// Its number in the policy.
+    pub(super) agent: usize,
+    token: Option<SecretString>,
+}
+
+impl Caller {
+    /// The token, unless it is so short that it could stand in innocent text by chance.
+    pub(super) fn searchable(&self) -> Option<&str> {
+        self.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| token.len() >= 12)
+    }
+
+    fn is_in(&self, text: &[u8]) -> bool {
+        let within = |token: &str| text.len() > token.len() && memchr::memmem::find(text, token.as_bytes()).is_some();
+        self.token.as_ref().is_some_and(|token| token.expose_secret().as_bytes() == text)
+            || self.searchable().is_some_and(within)
+    }
+
+    pub(super) fn is_in_field(&self, field: &Parameter<'_>) -> bool {
+        field.value.as_deref().is_some_and(|value| self.is_in(value))
+    }
+}
+
+/// The token that a request brings counts before the one that its tunnel was opened with.
+fn by_token(exchange: &Exchange) -> Option<Caller> {
+    let (proxy, head) = (&exchange.proxy, &exchange.head);
+    let known = |token: &[u8]| {
+        Some(Caller { agent: proxy.keyring.agent(token)?, token: Some(str::from_utf8(token).ok()?.into()) })
+    };
+    let in_header = |value: &HeaderValue| candidates(value).iter().find_map(|token| known(token));
+    let in_query = || {
+        let mut fields = Parameter::all(head.uri.query()?.as_bytes())
+            .into_iter()
+            .filter(|field| carries_in_query(&proxy.policy, &field.name));
+        fields.find_map(|field| known(field.value.as_deref()?).or_else(|| known(key_id(field.value.as_deref()?))))
+    };
+    (head
+        .headers
+        .iter()
+        .filter(|(name, _)| carries_in_header(&proxy.policy, name))
+        .find_map(|(_, value)| in_header(value)))
+    .or_else(in_query)
+    .or_else(|| in_header(exchange.entrance.tunnel.as_ref()?.1.as_ref()?))
+}
+
+fn carries_in_header(policy: &Policy, wanted: &HeaderName) -> bool {
+    HEADERS.contains(&wanted.as_str())
+        || policy.credentials().any(|kind| matches!(kind, Kind::Header { name, .. } if name == wanted))
+}
+
+fn carries_in_query(policy: &Policy, wanted: &[u8]) -> bool {
+    PARAMETERS.iter().any(|name| name.as_bytes() == wanted)
+        || policy.credentials().any(|kind| matches!(kind, Kind::Query { name } if name.as_bytes() == wanted))
+}
+
+/// What could be a token in a header's value.
+fn candidates(value: &HeaderValue) -> SmallVec<[Cow<'_, [u8]>; 4]> {
     let value = value.as_bytes();
-    match name.as_str() {
-        "pagewarden-token" => smallvec![value.into()],
-        "authorization" | "proxy-authorization" => match memchr::memchr(b' ', value).map(|at| value.split_at(at)) {
-            // Clients put a token in either half of a login.
-            Some((scheme, login)) if scheme.eq_ignore_ascii_case(b"basic") => {
-                let login = BASE64_STANDARD.decode(login.trim_ascii()).unwrap_or_default();
-                login.splitn(2, |&byte| byte == b':').map(|half| half.to_vec().into()).collect()
-            }
-            Some((_, token)) => smallvec![token.trim_ascii().into()],
-            None => smallvec![value.into()],
-        },
-        _ => SmallVec::new(),
+    let Some((scheme, rest)) = memchr::memchr(b' ', value).map(|at| (&value[..at], value[at..].trim_ascii())) else {
+        return smallvec![value.into()];
+    };
+    if scheme.eq_ignore_ascii_case(b"basic") {
+        // Clients put a token in either half of a login.
+        let login = BASE64_STANDARD.decode(rest).unwrap_or_default();
+        return login.splitn(2, |&byte| byte == b':').map(|half| half.to_vec().into()).collect();
     }
+    // `Token token=X`, and SigV4's `Credential=X/date/...`.
+    let named = rest.splitn(2, |&byte| byte == b'=').nth(1).map(key_id);
+    [rest, value].into_iter().chain(named).map(Cow::from).collect()
 }
 
-/// Keeps the caller's token out of the journal, wherever else in its request the caller put it.
-pub(super) fn withhold_token(exchange: &Exchange, scope: &mut Scope) {
-    if let Some(token) = searchable_token(exchange) {
-        scope.withhold(token);
-    }
+fn key_id(scope: &[u8]) -> &[u8] {
+    scope.split(|&byte| byte == b'/').next().unwrap_or(scope)
 }
 
-pub(super) fn searchable_token(exchange: &Exchange) -> Option<&str> {
-    exchange.caller.get().map(|caller| caller.token.expose_secret()).filter(|token| token.len() >= SEARCHABLE)
+/// Any web page can make a browser call a local port, directly or by a name that it points there.
+fn anonymous(exchange: &Exchange) -> Result<usize, Fault> {
+    let agent =
+        exchange.proxy.policy.agents.iter().position(|agent| agent.token.is_none()).ok_or(Fault::UnknownAgent)?;
+    // Not `Sec-Fetch-Mode`, which Node's `fetch` sends too.
+    let from_browser = [ORIGIN.as_str(), REFERER.as_str(), "sec-fetch-site", "sec-fetch-dest"]
+        .iter()
+        .any(|name| exchange.head.headers.contains_key(*name));
+    let named_here = exchange.forwarded.is_some()
+        || exchange.entrance.named(&exchange.head).is_some_and(|origin| origin.is_loopback());
+    if named_here && !from_browser { Ok(agent) } else { Err(Fault::NotAnonymous) }
 }

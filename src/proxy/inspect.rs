@@ -9,7 +9,7 @@ use super::call::{Call, Destination, Known, Payload, Reply, Whole};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::clock;
-use crate::paging::coding::{Coding, Undecodable};
+use crate::paging::coding::Coding;
 use crate::paging::{Ask, Reader, Reading, Rule};
 
 /// From this size on the wire a page is read on another thread, so that it holds up no small call.
@@ -46,7 +46,10 @@ struct PageRequest {
 impl PageRequest {
     fn read(&self, mut reply: Reply, wire: Bytes, coding: Option<Coding>) -> Result<Reply, Fault> {
         let (proxy, head) = (&self.known.proxy, &self.known.head);
-        let text = coding.map_or_else(|| Ok(wire.clone()), |coding| self.decode(coding, &wire))?;
+        let text = coding.map_or_else(
+            || Ok(wire.clone()),
+            |coding| body::decode(coding, &wire, proxy.policy.limits.page, &proxy.memory),
+        )?;
         let reader = Reader {
             lists: &proxy.policy.upstreams[self.route.upstream].lists,
             rule: &self.rule,
@@ -55,20 +58,10 @@ impl PageRequest {
             method: &head.method,
             target: &self.route.target,
             headers: &head.headers,
+            is_credential: &|field| self.known.signer(&self.route).is_credential(field),
         };
         let Reading { outcome, urls } = reader.read(reply.status, &reply.headers, &text, clock::calendar());
         (reply.outcome, reply.body) = (Some(outcome), Payload::Whole(Whole { wire, text, urls }));
         Ok(reply)
-    }
-
-    fn decode(&self, coding: Coding, wire: &[u8]) -> Result<Bytes, Fault> {
-        let limit = self.known.proxy.policy.limits.page;
-        let (mut claim, mut fault) = (self.known.proxy.memory.claim(), Fault::PageTooLarge(limit));
-        let room = |size| size as u64 <= limit.as_u64() && claim.grow_to(size).map_err(|full| fault = full).is_ok();
-        match coding.decode(wire, room) {
-            Ok(text) => Ok(claim.hold(text)),
-            Err(Undecodable::TooLarge) => Err(fault),
-            Err(Undecodable::Unknown | Undecodable::Damaged) => Err(Fault::Undecodable),
-        }
     }
 }

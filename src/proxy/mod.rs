@@ -7,9 +7,12 @@ mod call;
 mod classify;
 mod connect;
 mod credential;
+mod entrance;
 mod headers;
 mod identify;
 mod inspect;
+mod listen;
+mod mask;
 mod memory;
 mod meter;
 mod own;
@@ -19,7 +22,9 @@ mod rewrite;
 mod server;
 mod stage;
 mod stamp;
+mod tunnel;
 mod upstream;
+mod websocket;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -33,7 +38,7 @@ use crate::audit::{Event, Journal, RequestId};
 use crate::credential::{Keyring, random};
 use crate::ledger::Ledger;
 use crate::paging::{Digest, Key};
-use crate::policy::{Mistake, Policy};
+use crate::policy::{Listen, Mistake, Policy};
 
 /// A request goes down this list, and its response comes back up. The order is a security property.
 fn stack()
@@ -42,6 +47,7 @@ fn stack()
     ServiceBuilder::new()
         // Outermost, so every refusal below is worded, stamped and recorded in one place.
         .layer(stage(answer::answer))
+        .layer(stage(tunnel::connect))
         // The agent's token ends here.
         .layer(stage(identify::identify))
         .layer(stage(own::serve))
@@ -51,6 +57,9 @@ fn stack()
         .layer(stage(meter::meter))
         // After the meter: the line names the traversal, and precedes the call.
         .layer(stage(record::record))
+        .layer(stage(websocket::relay))
+        // Above all that changes an answer, so it sees what the agent will see.
+        .layer(stage(mask::mask))
         // Above `inspect`: a page is judged by the upstream's own links.
         .layer(stage(rewrite::rewrite))
         .layer(stage(inspect::inspect))
@@ -62,7 +71,8 @@ fn stack()
 /// What all requests share.
 pub(crate) struct Proxy {
     pub(crate) policy: Policy,
-    keyring: Keyring,
+    keyring: Arc<Keyring>,
+    certificates: tunnel::Certificates,
     ledger: Ledger,
     journal: Journal,
     /// In the order of the policy's upstreams.
@@ -82,19 +92,20 @@ pub(crate) enum StartError {
     #[error("cannot set up TLS for `{0}`: {1}; install the system's CA certificates, or give the upstream a `ca`")]
     Tls(Arc<str>, rustls::Error),
     #[error("cannot listen on {0}: {1}; choose another address with `listen`")]
-    Listen(std::net::SocketAddr, std::io::Error),
+    Listen(Listen, std::io::Error),
 }
 
 impl Proxy {
     pub(crate) fn new(policy: Policy) -> Result<Self, StartError> {
-        let keyring = Keyring::open(&policy)?;
-        let clients = connect::Clients::for_all(&policy.upstreams)?;
+        let keyring = Arc::new(Keyring::open(&policy)?);
+        let clients = connect::Clients::for_all(&policy, &keyring)?;
         let start = Event::Start { version: env!("CARGO_PKG_VERSION"), policy: Digest::of(&policy.text.content) };
         let journal = Journal::open(&policy.state_dir)
             .and_then(|journal| journal.append(&start).map(|()| journal))
             .map_err(|error| StartError::State(policy.state_dir.display().to_string(), error))?;
         Ok(Self {
             keyring,
+            certificates: tunnel::Certificates::default(),
             ledger: Ledger::new(policy.limits),
             journal,
             clients,

@@ -6,17 +6,18 @@ use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::body;
 use super::call::{Answer, Identified, Known, Reply};
+use super::identify::Caller;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{body, identify};
 use crate::audit::Event;
 use crate::traversal::{Report, TraversalId};
 
 const LARGEST_FINDING: bytesize::ByteSize = bytesize::ByteSize::kib(16);
 
 pub(super) async fn serve(request: Identified, mut next: impl Next<Identified>) -> Result<Reply, Refusal> {
-    if !request.target.starts_with("/_pagewarden/") {
+    if !request.target.starts_with("/_pagewarden/") || request.known.forwarded.is_some() {
         return next.call(request).await;
     }
     let Identified { known, body, .. } = request;
@@ -58,7 +59,11 @@ async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<T
     let Stop { finding } =
         stop.map_err(|_| Fault::BadRequest(r#"The body must be empty, or JSON like {"finding": "text"}."#))?;
     let finding = finding.map(|text| {
-        identify::searchable_token(known).map_or_else(|| text.clone(), |token| text.replace(token, "[withheld]"))
+        known
+            .caller
+            .get()
+            .and_then(Caller::searchable)
+            .map_or_else(|| text.clone(), |token| text.replace(token, "[withheld]"))
     });
 
     let event = Event::Stop { request: known.id, run: &known.agent().name, traversal, finding: finding.as_deref() };

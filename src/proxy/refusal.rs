@@ -28,6 +28,12 @@ pub(super) enum Fault {
     UnknownAgent,
     #[error("The path does not start with an upstream's name. Set the client's base URL to http://PROXY/NAME.")]
     UnknownUpstream,
+    #[error("This address is not under any upstream's `url` in the policy, and no connection was made to it.")]
+    UnknownHost,
+    #[error(
+        "A request without a token must name a loopback host, and must not come from a browser. Send an agent's token."
+    )]
+    NotAnonymous,
     #[error(
         "There is no such endpoint, or no such traversal in this run. GET /_pagewarden/report lists the run's traversals."
     )]
@@ -67,8 +73,8 @@ impl Fault {
 
     pub(super) fn code(&self) -> (StatusCode, Reason) {
         match self {
-            Self::UnknownAgent => (StatusCode::UNAUTHORIZED, Reason::UnknownAgent),
-            Self::UnknownUpstream => (StatusCode::NOT_FOUND, Reason::UnknownUpstream),
+            Self::UnknownAgent | Self::NotAnonymous => (StatusCode::UNAUTHORIZED, Reason::UnknownAgent),
+            Self::UnknownUpstream | Self::UnknownHost => (StatusCode::NOT_FOUND, Reason::UnknownUpstream),
             Self::NotFound => (StatusCode::NOT_FOUND, Reason::NotFound),
             Self::Malformed(_) | Self::BadRequest(_) | Self::RequestTooLarge(_) => {
                 (StatusCode::BAD_REQUEST, Reason::BadRequest)
@@ -122,7 +128,7 @@ impl Refusal {
         reply.stamp = self.stamp.as_deref().copied();
         match self.fault {
             Fault::Denied(Denial::Paused { wait }) => reply.headers.insert(RETRY_AFTER, seconds(wait).into()),
-            Fault::UnknownAgent => {
+            Fault::UnknownAgent | Fault::NotAnonymous => {
                 reply.headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="pagewarden""#))
             }
             _ => None,

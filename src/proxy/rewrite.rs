@@ -3,15 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use http::header::{CONTENT_LOCATION, HOST, LINK, LOCATION};
-use http::uri::Authority;
-use http::{HeaderValue, request};
+use http::HeaderValue;
+use http::header::{CONTENT_LOCATION, LINK, LOCATION};
 
 use super::call::{Call, Destination, Exchange, Payload, Reply, Whole};
-use super::headers;
 use super::refusal::Refusal;
 use super::stage::Next;
-use crate::paging::{Located, link};
+use crate::paging::{Located, Parameter, is_absolute, link};
 
 pub(super) async fn rewrite(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
     let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
@@ -30,11 +28,10 @@ pub(super) async fn rewrite(call: Box<Call>, mut next: impl Next<Box<Call>>) -> 
             *value = rewritten;
         }
     }
-    if let Payload::Whole(whole) = &mut reply.body
+    if let Payload::Whole(whole) = &reply.body
         && let Some(text) = urls.in_body(whole)
     {
-        *whole = Whole::plain(text.into());
-        headers::describe_changed_body(&mut reply.headers);
+        reply.change_body(text, &exchange.proxy.memory)?;
     }
     Ok(reply)
 }
@@ -48,19 +45,19 @@ impl Urls<'_> {
     /// Always absolute: clients resolve a relative link in four different ways.
     fn for_agent(&self, url: &str) -> String {
         let upstream = &self.exchange.proxy.policy.upstreams[self.route.upstream];
-        match upstream.lists.base.locate(url, &self.route.target) {
-            Located::Inside(rest) => format!("http://{}/{}{rest}", self.authority(), upstream.name),
-            Located::Outside(url) => url,
-        }
+        let base = &upstream.lists.base;
+        self.without_credential(&match (base.locate(url, &self.route.target), &self.exchange.forwarded) {
+            (Located::Inside(rest), Some(origin)) => format!("{origin}{}{rest}", base.path()),
+            (Located::Inside(rest), None) => {
+                format!("{}/{}{rest}", self.exchange.entrance.own(&self.exchange.head), upstream.name)
+            }
+            (Located::Outside(url), _) => url,
+        })
     }
 
-    /// As the client spelled it, since some refuse a link whose host differs even by name.
-    fn authority(&self) -> String {
-        let request::Parts { uri, headers, .. } = &self.exchange.head;
-        let named = uri.authority().cloned().or_else(|| Authority::try_from(headers.get(HOST)?.as_bytes()).ok());
-        named
-            .filter(|named| !named.as_str().contains('@'))
-            .map_or_else(|| self.exchange.local.to_string(), |named| named.to_string())
+    fn without_credential(&self, url: &str) -> String {
+        let (url, fragment) = url.split_at(url.find('#').unwrap_or(url.len()));
+        Parameter::remove(url, |field| self.exchange.signer(self.route).is_credential(field)).into_owned() + fragment
     }
 
     fn in_links(&self, line: &[u8]) -> Vec<u8> {
@@ -74,7 +71,9 @@ impl Urls<'_> {
     /// `None` if nothing changes.
     fn in_body(&self, whole: &Whole) -> Option<Vec<u8>> {
         let changed = whole.urls.iter().filter_map(|(span, url)| {
-            let rewritten = Some(self.for_agent(url)).filter(|rewritten| rewritten != url)?;
+            // A client puts a relative URL in a body after its own base URL.
+            let rewritten = if is_absolute(url) { self.for_agent(url) } else { self.without_credential(url) };
+            let rewritten = Some(rewritten).filter(|rewritten| rewritten != url)?;
             Some((span.clone(), serde_json::Value::String(rewritten).to_string()))
         });
         let mut changed: Vec<_> = changed.collect();

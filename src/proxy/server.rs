@@ -1,45 +1,57 @@
-//! Accepts connections, does the chores between them, and drains at the end.
+//! Serves connections, does the chores between them, and drains at the end.
 
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use rustls::ServerConfig;
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 use tower::Service;
 
 use super::answer::Arrival;
+use super::entrance::Entrance;
+use super::listen::{Listener, Socket};
+use super::tunnel::Tunnel;
 use super::{Proxy, StartError, stack};
-use crate::policy::Policy;
+use crate::policy::{Listen, Policy};
 
 /// How long a connection may take to bring the head of its next request.
 const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const CHORES_EVERY: Duration = Duration::from_millis(500);
 
-/// A proxy that is bound to its address.
+/// A proxy that is bound to its addresses.
 pub(crate) struct Server {
     proxy: Arc<Proxy>,
-    listener: TcpListener,
-    pub(crate) address: SocketAddr,
+    listeners: Vec<Listener>,
 }
 
 impl Server {
     pub(crate) async fn bind(policy: Policy) -> Result<Self, StartError> {
-        let wanted = policy.listen;
         let proxy = Arc::new(Proxy::new(policy)?);
-        let bound = TcpListener::bind(wanted).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (address, listener) = bound.map_err(|error| StartError::Listen(wanted, error))?;
-        Ok(Self { proxy, listener, address })
+        let mut listeners = Vec::new();
+        for wanted in &proxy.policy.listen {
+            listeners
+                .push(Listener::bind(wanted, &proxy).await.map_err(|error| StartError::Listen(wanted.clone(), error))?);
+        }
+        Ok(Self { proxy, listeners })
+    }
+
+    /// There is at least one.
+    pub(crate) fn addresses(&self) -> Vec<&Listen> {
+        self.listeners.iter().map(|listener| &listener.address).collect()
     }
 
     /// Serves until `stop` and the policy's delay are over, and then lets calls in flight finish.
     pub(crate) async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { proxy, listener, address } = self;
+        let Self { proxy, listeners } = self;
         let shutdown = proxy.policy.shutdown;
         let mut stop = pin!(async {
             stop.await;
@@ -51,30 +63,32 @@ impl Server {
             sleep(shutdown.delay.0).await;
         });
         let chores = tokio::spawn(chores(Arc::clone(&proxy)));
-        let mut http = auto::Builder::new(TokioExecutor::new());
-        // Queued writes are what lets a page's buffer see that it was sent.
-        http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).writev(true).title_case_headers(true);
-        let connections = GracefulShutdown::new();
+        let (connections, (tunnels, mut opened)) = (GracefulShutdown::new(), mpsc::unbounded_channel());
 
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
+            let accepting = select_all(listeners.iter().map(|listener| Box::pin(listener.accept())));
+            tokio::select! {
+                (accepted, number, _) = accepting => match accepted {
+                    Ok((socket, local)) => {
+                        let tls = listeners[number].tls.clone();
+                        let entrance = Entrance { is_tls: tls.is_some(), local, tunnel: None, tunnels: tunnels.clone() };
+                        tokio::spawn(serve(Arc::clone(&proxy), socket, tls, entrance, connections.watcher()));
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        // Out of descriptors, most likely, and another try at once would only spin.
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+                Some(Tunnel { upgrade, tls, entrance }) = opened.recv() => {
+                    let (proxy, watcher) = (Arc::clone(&proxy), connections.watcher());
+                    tokio::spawn(async move { serve(proxy, Box::new(TokioIo::new(upgrade.await.ok()?)), tls, entrance, watcher).await });
+                }
                 () = &mut stop => break,
-            };
-            let Ok((socket, _)) = accepted.inspect_err(|error| tracing::warn!("cannot accept a connection: {error}"))
-            else {
-                // Out of descriptors, most likely, and another try at once would only spin.
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = socket.set_nodelay(true);
-            let (proxy, local) = (Arc::clone(&proxy), socket.local_addr().unwrap_or(address));
-            let service =
-                service_fn(move |request| stack().call(Arrival { proxy: Arc::clone(&proxy), local, request }));
-            tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(socket), service).into_owned()));
+            }
         }
 
-        drop(listener);
+        drop((listeners, opened));
         if timeout(shutdown.drain.0, connections.shutdown()).await.is_err() {
             tracing::warn!("calls that are still in flight are cut off");
         }
@@ -83,6 +97,32 @@ impl Server {
             tracing::error!("cannot flush the journal: {error}");
         }
     }
+}
+
+async fn serve(
+    proxy: Arc<Proxy>,
+    mut socket: Box<dyn Socket>,
+    tls: Option<Arc<ServerConfig>>,
+    entrance: Entrance,
+    watcher: Watcher,
+) -> Option<()> {
+    if let Some(tls) = tls {
+        let handshake = timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(socket)).await.ok()?;
+        let distrust = |error: &_| {
+            tracing::warn!(
+                "a client's TLS handshake failed: {error}; `pagewarden env` shows how clients trust a tunnel"
+            )
+        };
+        socket = Box::new(handshake.inspect_err(distrust).ok()?);
+    }
+    let entrance = Arc::new(entrance);
+    let service = service_fn(move |request| {
+        stack().call(Arrival { proxy: Arc::clone(&proxy), entrance: Arc::clone(&entrance), request })
+    });
+    let mut http = auto::Builder::new(TokioExecutor::new());
+    // Queued writes are what lets a page's buffer see that it was sent.
+    http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).writev(true).title_case_headers(true);
+    watcher.watch(http.serve_connection_with_upgrades(TokioIo::new(socket), service)).await.ok()
 }
 
 async fn chores(proxy: Arc<Proxy>) {

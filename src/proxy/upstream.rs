@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http::header::EXPECT;
+use http::header::{EXPECT, PROXY_AUTHORIZATION, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::body::{Stream, Upload, root_cause};
+use super::body::{self, Upload, root_cause};
 use super::call::{Answer, Call, Payload, Reply};
 use super::connect::{self, Client};
 use super::headers;
@@ -21,13 +21,14 @@ use crate::policy::Timeouts;
 const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
-    let Call { known, route, headers, body, is_read, list } = *call;
+    let Call { known, route, target, mut headers, body, is_read, list } = *call;
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
-    let uri = upstream
-        .lists
-        .base
-        .join(&route.target)
-        .map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
+    let uri =
+        upstream.lists.base.join(&target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
+    if let Some(login) = clients.outbound_login.as_ref().and_then(|login| login()) {
+        headers.insert(PROXY_AUTHORIZATION, login);
+    }
+    let client = if headers.contains_key(UPGRADE) { &clients.upgrading } else { &clients.pooled };
     let request = |uri, headers, body| {
         let mut request = Request::new(body);
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (known.head.method.clone(), uri, headers);
@@ -37,30 +38,42 @@ pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
     // Where the server holds the position, a second call would skip the page that the first one took.
     let repeatable = is_read && list.is_none_or(|list| !list.wish.habits.stateful);
     let spare = body.bytes().filter(|_| repeatable).map(|bytes| (uri.clone(), headers.clone(), bytes.clone()));
-    let result = match (attempt(&clients.pooled, request(uri, headers, body), upstream.timeouts).await, spare) {
+    let result = match (attempt(client, request(uri, headers, body), upstream.timeouts).await, spare) {
         (Err(Failed::Stale(_)), Some((uri, headers, bytes))) => {
             known.resent.get_or_init(|| ());
             Box::pin(attempt(&clients.fresh, request(uri, headers, Upload::Whole(bytes)), upstream.timeouts)).await
         }
         (result, _) => result,
     };
-    let response = result.map_err(|(Failed::Stale(fault) | Failed::Other(fault))| {
-        tracing::warn!(request = %known.id, upstream = &*upstream.name, "{fault}");
-        fault
-    })?;
+    let result = result.map_err(Fault::from).and_then(|response| match response.status() {
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED if clients.outbound_login.is_some() => {
+            Err(Fault::Unreachable(connect::LOGIN_REFUSED.into()))
+        }
+        _ => Ok(response),
+    });
+    let response =
+        result.inspect_err(|fault| tracing::warn!(request = %known.id, upstream = &*upstream.name, "{fault}"))?;
 
     let (mut head, body) = response.into_parts();
     headers::strip(&mut head.headers);
-    Ok(Answer::new(head.status, head.headers, Payload::Stream(Stream::new(body, upstream.timeouts.idle))))
+    let mut reply = Answer::new(head.status, head.headers, Payload::Stream(body::timed(body, upstream.timeouts.idle)));
+    reply.upgrade = head.extensions.remove();
+    Ok(reply)
 }
 
-enum Failed {
+impl From<Failed> for Fault {
+    fn from((Failed::Stale(fault) | Failed::Other(fault)): Failed) -> Self {
+        fault
+    }
+}
+
+pub(super) enum Failed {
     /// A connection that had served before died without answering.
     Stale(Fault),
     Other(Fault),
 }
 
-async fn attempt(
+pub(super) async fn attempt(
     client: &Client,
     mut request: Request<Upload>,
     timeouts: Timeouts,
@@ -76,7 +89,7 @@ async fn attempt(
             Ok(Err(error)) if connect::timed_out(&error) => {
                 Err(Failed::Other(Fault::Timeout("connect", timeouts.connect)))
             }
-            Ok(Err(error)) if error.is_connect() => Err(Failed::Other(Fault::Unreachable(root_cause(&error)))),
+            Ok(Err(error)) if error.is_connect() => Err(Failed::Other(Fault::Unreachable(connect::explain(&error)))),
             Ok(Err(error)) if connect::was_stale(&error) => Err(Failed::Stale(Fault::Broken(root_cause(&error)))),
             Ok(Err(error)) => Err(Failed::Other(Fault::Broken(root_cause(&error)))),
             Err(_) if moved.as_ref().is_some_and(|moved| moved.swap(false, Relaxed)) => continue,

@@ -1,0 +1,62 @@
+//! `pagewarden env` and `pagewarden ca`: what a client needs to use the proxy as a forward proxy.
+
+use std::error::Error;
+use std::path::{self, PathBuf};
+
+use base64::prelude::*;
+use serde_json::json;
+
+use super::{Common, Outcome};
+use crate::credential::Authority;
+use crate::files;
+use crate::policy::{Listen, Policy};
+
+/// Each of these replaces the system's roots for the clients that read it.
+const BUNDLE_VARIABLES: [&str; 6] =
+    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS", "GIT_SSL_CAINFO"];
+
+pub(super) fn print_ca(common: &Common) -> Outcome {
+    let (path, pem) = certificate(&Policy::load(&common.policy)?)?;
+    common.print(&json!({"path": path, "pem": pem}), &pem)
+}
+
+pub(super) fn print_variables(common: &Common) -> Outcome {
+    let policy = Policy::load(&common.policy)?;
+    let listen = policy
+        .listen
+        .iter()
+        .find(|listen| matches!(listen, Listen::Plain(address) | Listen::Tls(address) if address.port() != 0));
+    let variables = variables(
+        &policy,
+        &listen.ok_or("proxy variables need a TCP address with a fixed port; add one to `listen`")?.origin(),
+    )?;
+    let text: String =
+        variables.iter().map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''"))).collect();
+    common.print(&variables.into_iter().collect(), &text)
+}
+
+/// The variables that send common clients through the proxy at `url`, and make them trust its CA.
+pub(super) fn variables(policy: &Policy, url: &str) -> Result<Vec<(&'static str, String)>, Box<dyn Error>> {
+    let (ca, pem) = certificate(policy)?;
+    let bundle = ca.with_file_name("bundle.pem");
+    let roots = rustls_native_certs::load_native_certs().certs.into_iter().map(|root| {
+        let lines: String = root.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    });
+    files::replace(&bundle, roots.chain([pem]).collect::<String>().as_bytes())?;
+
+    // Local services stay in reach, except on a host that is also an upstream's.
+    let is_free = |host: &&str| !policy.upstreams.iter().any(|upstream| upstream.lists.base.host() == *host);
+    let direct = ["localhost", "127.0.0.1", "::1"].into_iter().filter(is_free).collect::<Vec<_>>().join(",");
+    let proxies = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"].map(|name| (name, url.to_owned()));
+    let bypasses = ["NO_PROXY", "no_proxy"].map(|name| (name, direct.clone()));
+    let bundles = BUNDLE_VARIABLES.map(|name| (name, bundle.display().to_string()));
+    let node = [("NODE_EXTRA_CA_CERTS", ca.display().to_string()), ("NODE_USE_ENV_PROXY", "1".to_owned())];
+    Ok(proxies.into_iter().chain(bypasses).chain(bundles).chain(node).collect())
+}
+
+fn certificate(policy: &Policy) -> Result<(PathBuf, String), Box<dyn Error>> {
+    let authority = Authority::open(policy)
+        .map_err(|error| format!("cannot use the local CA in {}: {error}", policy.state_dir.display()))?;
+    Ok((path::absolute(&authority.certificate)?, std::fs::read_to_string(&authority.certificate)?))
+}

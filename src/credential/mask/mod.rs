@@ -1,0 +1,141 @@
+//! Hides secrets in what an upstream sends back.
+//!
+//! A secret is overwritten with as many bytes as it took, so a length that is already promised holds.
+//! Letters and digits are never escaped, so a vector search for a short run of them, an *anchor*,
+//! finds the few places that need a closer look.
+
+mod needle;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use bytes::Bytes;
+use needle::{Fit, Needle};
+use secrecy::ExposeSecret;
+
+use super::secret::Value;
+
+/// How many generations of secrets a mask covers: the current one, and those rotated out before it.
+const GENERATIONS: usize = 3;
+
+#[derive(Default)]
+pub(crate) struct Mask {
+    /// Newest first.
+    secrets: Vec<Value>,
+    needles: Vec<Needle>,
+    /// `None` makes every byte a candidate.
+    anchors: Option<AhoCorasick>,
+}
+
+impl Mask {
+    /// A mask for `current`, and for the latest secrets of this one.
+    pub(super) fn renewed(&self, current: &[Value]) -> Self {
+        let earlier =
+            self.secrets.iter().filter(|old| !current.iter().any(|new| new.expose_secret() == old.expose_secret()));
+        let secrets: Vec<_> = current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect();
+        let needles: Vec<_> = secrets.iter().flat_map(|secret| Needle::all(secret.expose_secret())).collect();
+        let anchors = needles.iter().map(Needle::anchors).collect::<Option<Vec<_>>>().and_then(|anchors| {
+            let mut anchors = anchors.concat();
+            anchors.sort_unstable();
+            anchors.dedup();
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).ok()
+        });
+        Self { secrets, needles, anchors }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.secrets.is_empty()
+    }
+
+    /// Whether a decoded value is a secret. A `+` that was not escaped decodes as a blank.
+    pub(super) fn is_secret(&self, value: &[u8]) -> bool {
+        let same = |secret: &[u8]| {
+            secret.len() == value.len()
+                && secret.iter().zip(value).all(|pair| pair.0 == pair.1 || pair == (&b'+', &b' '))
+        };
+        self.secrets.iter().any(|secret| same(secret.expose_secret().as_bytes()))
+    }
+
+    /// Header names lose their letter case on the way, so a secret in one is compared without it.
+    pub(crate) fn is_in_name(&self, name: &str) -> bool {
+        let holds = |secret: &[u8]| {
+            secret.len() >= 8 && name.as_bytes().windows(secret.len()).any(|part| part.eq_ignore_ascii_case(secret))
+        };
+        self.secrets.iter().any(|secret| holds(secret.expose_secret().as_bytes()))
+    }
+
+    /// `text` with every secret overwritten, or `None` if it holds none.
+    pub(crate) fn apply(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let (mut masked, mut from) = (None, 0);
+        while from < text.len() && !self.is_empty() {
+            let anchor = match &self.anchors {
+                Some(anchors) => anchors.find(Input::new(text).range(from..)).map(|found| found.start()),
+                None => Some(from),
+            };
+            let Some(anchor) = anchor else { break };
+            for start in from.max(anchor.saturating_sub(needle::LONGEST_LEAD))..=anchor {
+                for needle in &self.needles {
+                    if let Fit::Whole(length) = needle.fit(&text[start..]) {
+                        masked.get_or_insert_with(|| text.to_vec())[start..start + length].fill(needle.filler());
+                    }
+                }
+            }
+            from = anchor + 1;
+        }
+        masked
+    }
+
+    /// Where the end of `text` might be the start of a secret; its length, if nowhere.
+    fn undecided(&self, text: &[u8]) -> usize {
+        let earliest = |needle: &Needle| {
+            (text.len().saturating_sub(needle.longest())..text.len())
+                .find(|&start| needle.fit(&text[start..]) == Fit::SoFar)
+        };
+        self.needles.iter().filter_map(earliest).min().unwrap_or(text.len())
+    }
+}
+
+/// Masks a stream. It holds back only bytes that begin a secret, so a finished event never waits.
+pub(crate) struct Masker {
+    mask: Arc<Mask>,
+    /// As they came.
+    held: Vec<u8>,
+    /// The same bytes, with any secret that ended among them overwritten.
+    held_masked: Vec<u8>,
+    /// A secret has been overwritten.
+    pub(crate) found: bool,
+}
+
+impl Masker {
+    pub(crate) fn new(mask: Arc<Mask>) -> Self {
+        Self { mask, held: Vec::new(), held_masked: Vec::new(), found: false }
+    }
+
+    /// Takes the next piece, and returns what is now safe to pass on.
+    pub(crate) fn push(&mut self, piece: Bytes) -> Bytes {
+        let text = if self.held.is_empty() { piece } else { [&self.held[..], &piece].concat().into() };
+        let mut masked = self.mask.apply(&text);
+        self.found |= masked.is_some();
+        for (at, byte) in self.held_masked.iter().enumerate().filter(|(at, byte)| **byte != text[*at]) {
+            masked.get_or_insert_with(|| text.to_vec())[at] = *byte;
+        }
+        let safe = self.mask.undecided(&text);
+        self.held = text[safe..].to_vec();
+        let mut masked = masked.map_or(text, Bytes::from);
+        self.held_masked = masked.split_off(safe).to_vec();
+        masked
+    }
+
+    /// How many bytes are held back.
+    pub(crate) fn held(&self) -> usize {
+        self.held.len()
+    }
+
+    /// Ends the stream, and returns what was held back.
+    pub(crate) fn finish(&mut self) -> Bytes {
+        self.held.clear();
+        std::mem::take(&mut self.held_masked).into()
+    }
+}

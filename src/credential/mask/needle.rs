@@ -1,0 +1,162 @@
+//! One form of a secret, in which each character may be spelled in any of its common escapes.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use smallvec::{SmallVec, smallvec};
+
+/// Anchors are taken from this many characters at the start of a needle.
+const WINDOW: usize = 48;
+/// The most bytes that one character and a line break can take.
+const WIDEST: usize = 24;
+/// How far before an anchor its needle can start.
+pub(super) const LONGEST_LEAD: usize = WINDOW * WIDEST;
+/// Shorter Base64 would turn up in other data by chance.
+const SHORTEST_BASE64: usize = 8;
+/// Where Base64 is wrapped, also inside a JSON string.
+const BREAKS: [&[u8]; 4] = [b"\n", b"\r\n", b"\\n", b"\\r\\n"];
+
+pub(super) struct Needle {
+    characters: Vec<char>,
+    /// For each of its characters.
+    spellings: BTreeMap<char, Vec<Vec<u8>>>,
+    /// The bytes with which it can start.
+    starts: [bool; 256],
+    is_base64: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Fit {
+    /// The text starts with the needle, which takes this many bytes.
+    Whole(usize),
+    /// The text ends before it differs.
+    SoFar,
+    No,
+}
+
+impl Needle {
+    /// The secret itself, and its Base64 at each of the three offsets that it can have in other data.
+    pub(super) fn all(secret: &str) -> Vec<Self> {
+        let encoded = (0..3).map(|offset| {
+            let text = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..offset], secret.as_bytes()].concat());
+            // Characters that share bits with the bytes around the secret are not its own.
+            text[(offset * 8).div_ceil(6)..((offset + secret.len()) * 8 / 6).max(offset + 1)].to_owned()
+        });
+        encoded
+            .filter(|text| text.len() >= SHORTEST_BASE64)
+            .map(|text| Self::new(&text, true))
+            .chain([Self::new(secret, false)])
+            .collect()
+    }
+
+    fn new(text: &str, is_base64: bool) -> Self {
+        let spellings: BTreeMap<_, _> =
+            text.chars().map(|character| (character, spellings(character, is_base64))).collect();
+        let mut starts = [false; 256];
+        for spelling in text.chars().take(1).flat_map(|first| &spellings[&first]) {
+            starts[usize::from(spelling[0])] = true;
+        }
+        Self { characters: text.chars().collect(), spellings, starts, is_base64 }
+    }
+
+    /// Runs of letters and digits, one of which stands unbroken in any spelling. `None` if it has too few.
+    pub(super) fn anchors(&self) -> Option<Vec<String>> {
+        let window = &self.characters[..self.characters.len().min(WINDOW)];
+        // A line break can split one anchor, but not two.
+        let parts = window.chunks(if self.is_base64 { window.len().div_ceil(2) } else { WINDOW });
+        let anchor = |part: &[char]| {
+            let run = part.split(|character| !character.is_ascii_alphanumeric()).max_by_key(|run| run.len())?;
+            // The end of a run is less likely than its start to be a vendor's common prefix.
+            (!run.is_empty()).then(|| run[run.len().saturating_sub(8)..].iter().collect())
+        };
+        parts.map(anchor).collect()
+    }
+
+    pub(super) fn longest(&self) -> usize {
+        self.characters
+            .iter()
+            .map(|character| if character.is_ascii_alphanumeric() { 2 } else { WIDEST })
+            .sum::<usize>()
+            + WIDEST
+    }
+
+    /// Base64 stays decodable.
+    pub(super) fn filler(&self) -> u8 {
+        if self.is_base64 { b'A' } else { b'*' }
+    }
+
+    #[inline]
+    pub(super) fn fit(&self, text: &[u8]) -> Fit {
+        if text.first().is_some_and(|first| self.starts[usize::from(*first)]) { self.follow(text) } else { Fit::No }
+    }
+
+    fn follow(&self, text: &[u8]) -> Fit {
+        // `%` may be itself or the start of `%25`, so several readings can be alive at once.
+        let mut ends: SmallVec<[usize; 4]> = smallvec![0];
+        let mut ran_out = false;
+        let mut after = |ends: &[usize], spellings: &mut dyn Iterator<Item = &[u8]>| {
+            let mut found = SmallVec::<[usize; 4]>::new();
+            for spelling in spellings {
+                ran_out |=
+                    ends.iter().any(|&end| text.len() - end < spelling.len() && spelling.starts_with(&text[end..]));
+                found.extend(
+                    ends.iter().filter(|&&end| text[end..].starts_with(spelling)).map(|end| end + spelling.len()),
+                );
+            }
+            found.sort_unstable();
+            found.dedup();
+            found
+        };
+        for (count, character) in self.characters.iter().enumerate() {
+            if self.is_base64 && count > 0 {
+                // A line that happens to end in a character or two of it must not wait for the next.
+                let waits = |end: &usize| count > 2 || *end < text.len();
+                let wrapped = after(&ends, &mut BREAKS.into_iter());
+                ends.extend(wrapped.into_iter().filter(waits));
+            }
+            ends = after(&ends, &mut self.spellings[character].iter().map(Vec::as_slice));
+            if ends.is_empty() {
+                return if ran_out { Fit::SoFar } else { Fit::No };
+            }
+        }
+        ends.last().map_or(Fit::No, |end| Fit::Whole(*end))
+    }
+}
+
+/// How JSON, URLs, XML and HTML write a character, also when one of them is nested in itself.
+fn spellings(character: char, is_base64: bool) -> Vec<Vec<u8>> {
+    let mut all = vec![character.to_string()];
+    if !character.is_ascii_alphanumeric() {
+        let (bytes, units, code) =
+            (character.to_string().into_bytes(), character.encode_utf16(&mut [0; 2]).to_vec(), u32::from(character));
+        for case in [str::to_ascii_lowercase, str::to_ascii_uppercase] {
+            for percent in ["%", "%25"] {
+                all.push(bytes.iter().map(|byte| percent.to_owned() + &case(&format!("{byte:02x}"))).collect());
+            }
+            for escape in ["\\u", "\\\\u"] {
+                all.push(units.iter().map(|unit| escape.to_owned() + &case(&format!("{unit:04x}"))).collect());
+            }
+            all.push(format!("&#x{};", case(&format!("{code:x}"))));
+        }
+        all.extend([format!("&#{code};"), format!("&#{code:03};")]);
+        let others: &[&str] = match character {
+            '/' if is_base64 => &["\\/", "\\\\/", "\\\\\\/", "_"],
+            '+' if is_base64 => &["-"],
+            '/' => &["\\/", "\\\\/", "\\\\\\/"],
+            '"' => &["\\\"", "\\\\\\\"", "&quot;"],
+            '\\' => &["\\\\", "\\\\\\\\"],
+            '\'' => &["\\'", "&apos;"],
+            '&' => &["&amp;"],
+            '<' => &["&lt;"],
+            '>' => &["&gt;"],
+            // A server may take the one for the other.
+            ' ' => &["+"],
+            '+' => &[" ", "%20"],
+            _ => &[],
+        };
+        all.extend(others.iter().map(|other| (*other).to_owned()));
+    }
+    all.sort_unstable();
+    all.dedup();
+    all.into_iter().map(String::into_bytes).collect()
+}

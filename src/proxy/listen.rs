@@ -1,0 +1,97 @@
+//! The sockets on which agents are heard.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::server::ResolvesServerCert;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+
+use super::Proxy;
+use crate::policy::{Listen, SocketAccess};
+use crate::{credential, files};
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+pub(super) struct Listener {
+    socket: Bound,
+    /// With the port that the system chose, if the policy left that to it.
+    pub(super) address: Listen,
+    pub(super) tls: Option<Arc<ServerConfig>>,
+}
+
+enum Bound {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+impl Listener {
+    pub(super) async fn bind(wanted: &Listen, proxy: &Proxy) -> io::Result<Self> {
+        let (socket, address) = match wanted {
+            Listen::Unix(path) => (Bound::Unix(bind_unix(path, proxy.policy.socket_access)?), wanted.clone()),
+            Listen::Plain(address) | Listen::Tls(address) => {
+                let socket = TcpListener::bind(address).await?;
+                let kind = if let Listen::Tls(_) = wanted { Listen::Tls } else { Listen::Plain };
+                let address = kind(socket.local_addr()?);
+                (Bound::Tcp(socket), address)
+            }
+        };
+        let identity = proxy.keyring.server_identity.clone().filter(|_| matches!(wanted, Listen::Tls(_)));
+        Ok(Self { socket, address, tls: identity.map(|identity| tls_config(identity)).transpose()? })
+    }
+
+    /// A connection, and the TCP address at which it arrived.
+    pub(super) async fn accept(&self) -> io::Result<(Box<dyn Socket>, Option<SocketAddr>)> {
+        match &self.socket {
+            Bound::Unix(listener) => Ok((Box::new(listener.accept().await?.0), None)),
+            Bound::Tcp(listener) => {
+                let (socket, _) = listener.accept().await?;
+                let _ = socket.set_nodelay(true);
+                let local = socket.local_addr()?;
+                Ok((Box::new(socket), Some(local)))
+            }
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Listen::Unix(path) = &self.address {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// The socket is made in a private folder and moved, so that it is never open to more than `access`.
+fn bind_unix(path: &Path, access: SocketAccess) -> io::Result<UnixListener> {
+    let left_by_a_crash = |found: fs::Metadata| {
+        found.file_type().is_socket()
+            && std::os::unix::net::UnixStream::connect(path)
+                .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+    };
+    if fs::symlink_metadata(path).is_ok_and(|found| !left_by_a_crash(found)) {
+        return Err(ErrorKind::AddrInUse.into());
+    }
+    let folder = tempfile::Builder::new()
+        .prefix(".")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(files::folder_of(path))?;
+    let hidden = folder.path().join("s");
+    let listener = UnixListener::bind(&hidden)?;
+    fs::set_permissions(&hidden, Permissions::from_mode(access as u32))?;
+    fs::rename(hidden, path).map(|()| listener)
+}
+
+pub(super) fn tls_config(certificate: Arc<dyn ResolvesServerCert>) -> io::Result<Arc<ServerConfig>> {
+    let builder = ServerConfig::builder_with_provider(credential::crypto()).with_safe_default_protocol_versions();
+    let mut config = builder.map_err(io::Error::other)?.with_no_client_auth().with_cert_resolver(certificate);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(Arc::new(config))
+}

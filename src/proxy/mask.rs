@@ -1,0 +1,250 @@
+//! Keeps the credential out of every answer: its headers, and its body in whatever form that comes.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::{BodyExt, Full};
+
+use super::body::{self, Stream};
+use super::call::{Call, Payload, Reply, Whole};
+use super::refusal::{Fault, Refusal};
+use super::stage::Next;
+use super::{Proxy, headers};
+use crate::credential::{Mask, Masker};
+use crate::paging::coding::{Coding, Decoder};
+
+/// A compressed body up to this size is held, so that it can go on unchanged or be changed.
+const HELD: u64 = 1 << 20;
+/// How much is decoded in one turn.
+const STEP: usize = 64 << 10;
+
+pub(super) async fn mask(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+    let proxy = Arc::clone(&call.known.proxy);
+    let mut reply = next.call(call).await?;
+    let Some(mask) = reply.mask.clone() else { return Ok(reply) };
+    in_headers(&mask, &mut reply.headers);
+
+    reply.body = match std::mem::replace(&mut reply.body, Payload::Whole(Whole::default())) {
+        Payload::Stream(stream) if !stream.is_end_stream() => {
+            Box::pin(screen(&proxy, &mask, &mut reply.headers, stream)).await?
+        }
+        payload => payload,
+    };
+    if let Payload::Whole(whole) = &reply.body {
+        // A compressed file's own header can hold text, too.
+        let hidden_beside = || {
+            (whole.wire.as_ptr() != whole.text.as_ptr())
+                .then(|| mask.apply(&whole.wire[..whole.wire.len().min(512)]))?
+        };
+        if let Some(masked) = mask.apply(&whole.text).or_else(|| hidden_beside().map(|_| whole.text.to_vec())) {
+            reply.change_body(masked, &proxy.memory)?;
+        }
+    }
+    Ok(reply)
+}
+
+async fn screen(
+    proxy: &Proxy,
+    mask: &Arc<Mask>,
+    headers: &mut HeaderMap,
+    mut stream: Stream,
+) -> Result<Payload, Fault> {
+    let coding = Coding::of(headers).map_err(|_| Fault::Undecodable)?;
+    let length = stream.size_hint().exact();
+    if let Some(coding) = coding.filter(|_| length.is_some_and(|length| length <= HELD)) {
+        let wire = body::read_page(&mut stream, bytesize::ByteSize(HELD), &proxy.memory).await?;
+        match body::decode(coding, &wire, bytesize::ByteSize(HELD * 16), &proxy.memory) {
+            Ok(text) => return Ok(Payload::Whole(Whole { wire, text, urls: Vec::new() })),
+            Err(Fault::Undecodable) => return Err(Fault::Undecodable),
+            Err(_) => stream = Full::new(wire).map_err(|never| match never {}).boxed_unsync(),
+        }
+    }
+    // A large compressed body of known length is a stored file, whose bytes must not change.
+    let verbatim = coding.is_some() && length.is_some_and(|length| length > HELD);
+    if coding.is_some() && !verbatim {
+        headers::describe_changed_body(headers);
+    }
+    Ok(Payload::Stream(Screened::new(stream, Arc::clone(mask), coding, verbatim).boxed_unsync()))
+}
+
+fn in_headers(mask: &Mask, headers: &mut HeaderMap) {
+    let named: Vec<HeaderName> = headers.keys().filter(|name| mask.is_in_name(name.as_str())).cloned().collect();
+    named.iter().for_each(|name| drop(headers.remove(name)));
+    for value in headers.values_mut() {
+        if let Some(masked) = mask.apply(value.as_bytes()) {
+            *value = HeaderValue::try_from(masked).unwrap_or(HeaderValue::from_static("*"));
+        }
+    }
+}
+
+/// A body that flows through a [`Masker`].
+struct Screened {
+    body: Stream,
+    mask: Arc<Mask>,
+    masker: Masker,
+    decoding: Option<Decoding>,
+    ready: VecDeque<Frame<Bytes>>,
+    ended: bool,
+}
+
+struct Decoding {
+    decoder: Decoder,
+    /// What is left of the latest piece, while the decoder may have more to give from it.
+    input: Option<Bytes>,
+    /// The bytes decoded from that piece.
+    produced: usize,
+    /// Pieces that go on as they came, once they are known to be clean. `None` if the text goes on instead.
+    verbatim: Option<Vec<Bytes>>,
+}
+
+impl Screened {
+    fn new(body: Stream, mask: Arc<Mask>, coding: Option<Coding>, verbatim: bool) -> Self {
+        let decoding = coding.map(|coding| Decoding {
+            decoder: Decoder::new(coding),
+            input: None,
+            produced: 0,
+            verbatim: verbatim.then(Vec::new),
+        });
+        Self { body, masker: Masker::new(Arc::clone(&mask)), mask, decoding, ready: VecDeque::new(), ended: false }
+    }
+
+    fn take(&mut self, piece: Bytes) {
+        match &mut self.decoding {
+            Some(decoding) => {
+                decoding.verbatim.iter_mut().for_each(|waiting| waiting.push(piece.clone()));
+                (decoding.input, decoding.produced) = (Some(piece), 0);
+            }
+            None => self.ready.push_back(Frame::data(self.masker.push(piece))),
+        }
+    }
+
+    /// Decodes one step. Returns whether there was anything to decode.
+    fn decode(&mut self) -> Result<bool, Fault> {
+        let Some(Decoding { decoder, input: pending @ Some(_), produced, verbatim }) = &mut self.decoding else {
+            return Ok(false);
+        };
+        let (mut input, mut text) = (pending.take().unwrap_or_default(), vec![0; STEP]);
+        let mut rest = &input[..];
+        let length = decoder.read(&mut rest, &mut text).map_err(|_| Fault::Undecodable)?;
+        input.advance(input.len() - rest.len());
+        *pending = (length == STEP).then_some(input);
+        *produced += length;
+        text.truncate(length);
+
+        let text = self.masker.push(text.into());
+        match verbatim {
+            None => self.ready.push_back(Frame::data(text)),
+            Some(_) if self.masker.found => return Err(Fault::Broken("a compressed file holds the credential".into())),
+            Some(waiting) if pending.is_none() && self.masker.held() <= *produced => {
+                let clean = waiting.len() - usize::from(self.masker.held() > 0);
+                self.ready.extend(waiting.drain(..clean).map(Frame::data));
+            }
+            Some(_) => {}
+        }
+        Ok(true)
+    }
+
+    fn end(&mut self, trailers: Option<HeaderMap>) -> Result<(), Fault> {
+        self.ended = true;
+        match self.decoding.take() {
+            Some(decoding) if !decoding.decoder.is_whole() => return Err(Fault::Undecodable),
+            Some(Decoding { verbatim: Some(waiting), .. }) => self.ready.extend(waiting.into_iter().map(Frame::data)),
+            _ => self.ready.push_back(Frame::data(self.masker.finish())),
+        }
+        if let Some(mut trailers) = trailers {
+            in_headers(&self.mask, &mut trailers);
+            self.ready.push_back(Frame::trailers(trailers));
+        }
+        Ok(())
+    }
+}
+
+impl Body for Screened {
+    type Data = Bytes;
+    type Error = Fault;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
+        loop {
+            // A body that expands a thousandfold must leave other calls their turn.
+            let turn = ready!(tokio::task::coop::poll_proceed(cx));
+            match self.ready.pop_front() {
+                Some(frame) if frame.data_ref().is_some_and(Bytes::is_empty) => {}
+                Some(frame) => return Poll::Ready(Some(Ok(frame))),
+                None if self.ended => return Poll::Ready(None),
+                None => {
+                    if !self.decode()? {
+                        match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?.map(Frame::into_data) {
+                            Some(Ok(piece)) => self.take(piece),
+                            last => self.end(last.and_then(|frame| frame.err()?.into_trailers().ok()))?,
+                        }
+                    }
+                }
+            }
+            turn.made_progress();
+        }
+    }
+
+    /// The `Content-Length` header frames the body where its length is kept.
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http_body_util::StreamBody;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::paging::coding::tests::encodings;
+    use crate::testing::seeded;
+
+    /// All that comes out of a body that arrives in two pieces, and whether it ended well.
+    fn screened(mask: &Arc<Mask>, coding: Coding, wire: &[u8], cut: usize, verbatim: bool) -> (Vec<u8>, bool) {
+        let pieces =
+            [&wire[..cut], &wire[cut..]].map(|piece| Ok::<_, Infallible>(Frame::data(Bytes::copy_from_slice(piece))));
+        let body = StreamBody::new(futures_util::stream::iter(pieces)).map_err(|never| match never {}).boxed_unsync();
+        let (mut body, mut out) = (Screened::new(body, Arc::clone(mask), Some(coding), verbatim), Vec::new());
+        loop {
+            match Pin::new(&mut body).poll_frame(&mut Context::from_waker(std::task::Waker::noop())) {
+                Poll::Ready(Some(Ok(frame))) => out.extend(frame.into_data().unwrap()),
+                end => return (out, matches!(end, Poll::Ready(None))),
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(2))]
+
+        #[test]
+        fn no_coding_escape_or_chunk_boundary_lets_a_secret_out(secret in "sk_[a-zA-Z0-9]{6}[/+=][a-zA-Z0-9/+]{12}[a-z]") {
+            let mask = Mask::of(&secret);
+            for echo in Mask::echoes(&secret) {
+                let text = format!("bad key {echo} end");
+                for (coding, wire) in encodings(text.as_bytes()) {
+                    for cut in 0..wire.len() {
+                        prop_assert_eq!(screened(&mask, coding, &wire, cut, false), (mask.apply(text.as_bytes()).unwrap(), true));
+                        let (passed, whole) = screened(&mask, coding, &wire, cut, true);
+                        let mut seen = [0; 512];
+                        let length = Decoder::new(coding).read(&mut &passed[..], &mut seen).unwrap();
+                        prop_assert!(!whole && length <= "bad key \"QmVhcmVyICB".len(), "{}", seen[..length].escape_ascii());
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_clean_compressed_file_passes_byte_for_byte() {
+        for (coding, wire) in encodings(&b"so far, so good: s".repeat(20_000)) {
+            assert_eq!(screened(&Mask::of("sk_0123456789"), coding, &wire, wire.len() / 2, true), (wire, true));
+        }
+    }
+}
