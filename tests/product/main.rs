@@ -1,0 +1,21 @@
+//! The product as its users meet it: the real binary, between a test that plays the agent and an API on loopback.
+//!
+//! Each test is named for a promise. [`rig`] has the parts that they share.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::disallowed_methods,
+    reason = "a test fails by panicking, and waits by the real clock"
+)]
+
+mod rig;
+
+mod budgets;
+mod caveats;
+mod ends;
+mod failures;
+mod loops;
+mod positions;
+mod queries;
