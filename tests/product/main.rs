@@ -12,10 +12,18 @@
 
 mod rig;
 
+mod bodies;
 mod budgets;
 mod caveats;
+mod connections;
 mod ends;
 mod failures;
+mod forwarding;
+mod framing;
+mod identity;
+mod links;
 mod loops;
 mod positions;
 mod queries;
+mod shutdown;
+mod streaming;

@@ -1,0 +1,162 @@
+//! Connections to the API: the pool, timeouts, TLS and HTTP/2.
+
+use http::Version;
+
+use crate::rig::*;
+
+/// Hangs up on the first call to `/orders` that comes on a used connection.
+fn dying_when_reused() -> Setup {
+    let used = parking_lot::Mutex::new(Vec::new());
+    Setup::new(move |call| {
+        let mut used = used.lock();
+        let reused = used.contains(&call.connection);
+        used.push(call.connection);
+        if reused && call.uri.path() == "/orders" { Answer::hang_up() } else { last_page([1]) }
+    })
+}
+
+/// Sends `request` on a pooled connection, and returns its reply and the calls that it caused.
+fn on_a_used_connection(rig: &Rig, request: impl Fn() -> Request) -> (Reply, Vec<Call>) {
+    // A connection returns to the pool a moment after its answer, so the next call may open another.
+    eventually("a connection to be used again", || {
+        rig.get("/shop/status");
+        let (before, reply) = (rig.api.calls(), request().send());
+        let caused = rig.api.calls().split_off(before.len());
+        before.iter().any(|call| call.connection == caused[0].connection).then_some((reply, caused))
+    })
+}
+
+#[test]
+fn a_read_on_a_dead_pooled_connection_is_sent_once_more_and_charged_once() {
+    for (method, body) in [("GET", ""), ("POST", r#"{"paid": true}"#)] {
+        let rig = dying_when_reused().rule(&format!("route = '{method} /orders'")).start();
+        let (reply, calls) = on_a_used_connection(&rig, || rig.request(method, ORDERS).body(body));
+        assert_eq!(reply.assert_verdict(COMPLETE).count("remaining", "pages"), 9);
+        let [dead, again] = &calls[..] else { panic!("{calls:?}") };
+        assert_ne!(dead.connection, again.connection);
+        assert_eq!((&dead.headers, &*again.body), (&again.headers, body.as_bytes()));
+    }
+}
+
+#[test]
+fn a_write_or_a_stateful_read_is_never_sent_twice() {
+    for method in ["DELETE", "POST", "GET"] {
+        let rig = dying_when_reused().rule("stateful = true").allow_writes().start();
+        let (reply, calls) = on_a_used_connection(&rig, || rig.request(method, ORDERS));
+        reply.assert_refused(502, "upstream_error");
+        assert_eq!(calls.len(), 1, "{method}");
+    }
+}
+
+#[test]
+fn a_new_connection_that_dies_gets_no_second_try() {
+    let rig = Setup::new(|call| if call.uri.path() == "/status" { Answer::empty(204) } else { Answer::hang_up() })
+        .policy("budget.traversal.retries = 50")
+        .start();
+    rig.orders("").assert_refused(502, "upstream_error");
+    assert_eq!(rig.api.count(), 1);
+    let (reply, calls) = on_a_used_connection(&rig, || rig.request("GET", ORDERS));
+    reply.assert_refused(502, "upstream_error");
+    assert_eq!(calls.len(), 2);
+}
+
+#[test]
+fn an_api_that_is_down_is_a_502_that_costs_no_page() {
+    // Bound and not listening, so the port refuses connections and is given to no one else.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let reply = Setup::at(&format!("http://{}", socket.local_addr().unwrap())).start().orders("");
+    assert_mentions(&reply.assert_refused(502, "upstream_error").text(), &["could not connect"]);
+    assert_eq!((reply.count("remaining", "pages"), &*reply.stamp("next")), (10, "retry"));
+}
+
+#[test]
+fn a_504_names_the_timeout_that_fired() {
+    let (silent, never) = (ManualApi::new(), Gate::closed());
+    for (name, setup) in [
+        ("connect", Setup::at(&silent.url("https")).upstream("ca = 'ca.pem'").file("ca.pem", &Authority::new().pem())),
+        ("header", Setup::new(in_turn([last_page([1]).after(&never)]))),
+        ("idle", Setup::new(in_turn([last_page([1]).interrupted(Part::Wait(never.clone()))]))),
+    ] {
+        let reply = setup.upstream(&format!("timeouts.{name} = '100ms'")).start().orders("");
+        assert_mentions(&reply.assert_refused(504, "upstream_error").text(), &[&format!("`{name}`"), "100ms"]);
+        assert_eq!((reply.count("remaining", "pages"), &*reply.stamp("next")), (10, "retry"));
+    }
+}
+
+#[test]
+fn a_slow_first_byte_does_not_set_off_the_idle_timeout() {
+    let gate = Gate::closed();
+    let rig = Setup::new(in_turn([Answer::empty(204).after(&gate)])).upstream("timeouts.idle = '20ms'").start();
+    let mut agent = rig.wire();
+    agent.request("GET /shop/slow", &[]);
+    rig.api.wait_for_calls(1);
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    gate.open();
+    agent.expect_status(204);
+}
+
+fn over_tls(protocol: &str, script: impl Fn(&Call) -> Answer + Send + Sync + 'static) -> Setup {
+    let authority = Authority::new();
+    Setup::behind(Api::tls(&authority, protocol, script)).upstream("ca = 'ca.pem'").file("ca.pem", &authority.pem())
+}
+
+#[test]
+fn a_walk_completes_with_either_http_version_on_either_side() {
+    for (protocol, version) in [("http/1.1", Version::HTTP_11), ("h2", Version::HTTP_2)] {
+        let rig = over_tls(protocol, cursor_pages(2)).allow_writes().start();
+        rig.walk_to_end("agent=old").assert_verdict(COMPLETE);
+        let replies = rig.walk_with("agent=new", Request::http2);
+        assert_eq!(replies[1].assert_verdict(COMPLETE).head.version, Version::HTTP_2);
+        rig.request("PUT", "/shop/files/1").http2().body(vec![1; 300_000]).send().assert_relayed(200);
+        assert_eq!(rig.api.last().body.len(), 300_000);
+
+        for call in rig.api.calls() {
+            let authorities: Vec<_> =
+                call.uri.authority().map(|named| named.as_str()).into_iter().chain(call.header("host")).collect();
+            assert_eq!((call.version, authorities), (version, vec![rig.api.url().trim_start_matches("https://")]));
+            assert_eq!(call.header("authorization"), [format!("Bearer {SECRET}")]);
+        }
+    }
+}
+
+#[test]
+fn links_and_refusals_reach_an_http2_agent() {
+    let script = |call: &Call| records([1]).header("link", &format!("<{}/orders?page=2>; rel=next", call.origin));
+    let rig = over_tls("h2", script).list(BY_LINK).rule("budget.pages = 1").start();
+    let link = rig.request("GET", ORDERS).http2().send().next_link();
+    assert_eq!(link, rig.url("/shop/orders?page=2"));
+    rig.request("GET", &link).http2().send().assert_refused(403, "page_budget");
+}
+
+#[test]
+fn a_page_whose_http2_stream_is_reset_is_not_complete() {
+    let reset = Answer::stream([Part::Data(last_page([1]).content()), Part::Break]);
+    over_tls("h2", in_turn([reset])).start().orders("").assert_refused(502, "upstream_error");
+}
+
+#[test]
+fn a_certificate_that_is_not_trusted_gets_no_credential() {
+    let (stranger, misnamed) = (Authority::new(), Authority::vouching_for("another.test"));
+    for (signer, trusted) in [(&stranger, &Authority::new()), (&misnamed, &misnamed)] {
+        let api = Api::tls(signer, "h2", cursor_pages(1));
+        let rig = Setup::behind(api).upstream("ca = 'ca.pem'").file("ca.pem", &trusted.pem()).start();
+        assert_mentions(&rig.orders("").assert_refused(502, "upstream_error").text(), &["certificate"]);
+        assert_eq!(rig.api.count(), 0);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_systems_roots_are_trusted_with_or_without_a_private_ca() {
+    let system = Authority::new();
+    for upstream in ["", "ca = 'private.pem'"] {
+        let rig = Setup::behind(Api::tls(&system, "h2", cursor_pages(1)))
+            .env("SSL_CERT_FILE", "system.pem")
+            .file("system.pem", &system.pem())
+            .file("private.pem", &Authority::vouching_for("another.test").pem())
+            .upstream(upstream)
+            .start();
+        rig.orders("").assert_verdict(COMPLETE);
+    }
+}
