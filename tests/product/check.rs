@@ -165,3 +165,23 @@ fn a_mistake_stops_every_command_with_the_same_words() {
 fn a_missing_policy_points_to_init() {
     assert_mentions(&Home::new().run(&["check"]).failure(), &["pagewarden.toml", "pagewarden init"]);
 }
+
+#[test]
+fn a_secret_pasted_in_an_unforeseen_shape_is_not_echoed() {
+    assert_not_echoed(&[
+        (13, r#"headers = { Authorization = "Bearer PASTED" }"#),
+        (13, r#"API_KEY = "PASTED""#),
+        (13, r#"bearer = "PASTED""#),
+        (8, r#""token" = "PASTED""#),
+        (8, r#"token = ["PASTED"]"#),
+        (8, "token = '''\nPASTED'''"),
+        (8, "token: PASTED"),
+    ]);
+}
+
+#[test]
+fn a_missing_number_is_not_cured_with_a_string() {
+    let error = home_with(&with_line(4, "pages = ")).run(&["check"]).failure();
+    assert_mentions(&error, &["pagewarden.toml:4:"]);
+    assert_omits(&error, &["string"]);
+}

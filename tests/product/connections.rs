@@ -160,3 +160,18 @@ fn the_systems_roots_are_trusted_with_or_without_a_private_ca() {
         rig.orders("").assert_verdict(COMPLETE);
     }
 }
+
+#[test]
+fn a_stream_that_is_reset_on_a_live_http2_connection_gets_no_second_try() {
+    let rig = over_tls("h2", in_turn([page([1], "b"), Answer::hang_up()])).start();
+    rig.walk_to_end("").assert_refused(502, "upstream_error");
+    assert_eq!(rig.api.targets(), ["/orders", "/orders?cursor=b"]);
+}
+
+#[test]
+fn cookies_that_http2_split_are_joined_for_an_http1_api() {
+    let rig = Setup::new(cursor_pages(1)).start();
+    rig.request("GET", ORDERS).http2().also("cookie", "a=1").also("cookie", "b=2").send();
+    // RFC 9113, section 8.2.3.
+    assert_eq!(rig.api.last().header("cookie"), ["a=1; b=2"]);
+}

@@ -179,3 +179,28 @@ fn an_expired_cursor_ends_the_walk_and_a_new_one_can_complete() {
     rig.orders("cursor=b").assert_refused(403, "cursor_expired");
     assert_members(&rig.report(&rig.walk_to_end("")), json!({"completion": "complete", "starts": 2, "pages": 2}));
 }
+
+#[test]
+fn starting_over_does_not_reach_a_page_that_is_on_hold() {
+    let reached = [Answer::empty(429).header("retry-after", "200"), Answer::empty(401)].map(|failure| {
+        let rig = Setup::new(move |call| if call.query("cursor").is_some() { failure.clone() } else { page([1], "b") })
+            .start();
+        rig.walk("");
+        rig.walk("");
+        rig.api.calls().iter().filter(|call| call.query("cursor").is_some()).count()
+    });
+    assert_eq!(reached, [1, 1]);
+}
+
+#[test]
+fn a_429_whose_body_cannot_be_read_still_holds_the_agent_back() {
+    let bodies = [Answer::bytes("x".repeat(9000)), Answer::bytes("plain").header("content-encoding", "gzip")];
+    let reached = bodies.map(|body| {
+        let throttled = body.status(429).header("retry-after", "200");
+        let rig = Setup::new(in_turn([throttled])).policy("limits.page = '8 KiB'").start();
+        rig.orders("");
+        rig.orders("");
+        rig.api.count()
+    });
+    assert_eq!(reached, [1, 1]);
+}

@@ -134,3 +134,28 @@ fn a_second_proxy_cannot_share_the_state() {
     assert_mentions(&rig.home.run(&["serve"]).failure(), &["another proxy", "state_dir"]);
     rig.orders("").assert_verdict(COMPLETE);
 }
+
+#[test]
+fn a_cursor_in_a_request_that_is_refused_early_is_not_written_down() {
+    let rig = Setup::new(|_| page([1], "hush"))
+        .rule("cursor = 'query:at'")
+        .another_list(BY_CURSOR)
+        .rule("route = 'GET /refunds/{at}'\ncursor = 'path:at'")
+        .start();
+    rig.orders("");
+    rig.orders("AT=hush").assert_refused(400, "bad_request");
+    rig.request("POST", &orders("at=hush")).send().assert_refused(403, "write_refused");
+    rig.request("GET", "/shop/refunds/hush").token("outdated").send().assert_refused(401, "unknown_agent");
+    assert_omits(&journal_and_log(&rig), &["hush"]);
+}
+
+#[test]
+fn a_token_that_did_not_identify_the_caller_is_not_written_down() {
+    let rig = Setup::new(cursor_pages(1)).start();
+    rig.orders(&format!("note={BOB}"));
+    rig.request("GET", &format!("/shop/{ADA}/orders"))
+        .without("authorization")
+        .send()
+        .assert_refused(401, "unknown_agent");
+    assert_omits(&journal_and_log(&rig), &[ADA, BOB]);
+}
