@@ -79,22 +79,37 @@ pub(crate) struct Lowering {
 
 /// A `budget.traversal` table, or a list's `budget`.
 #[derive(Clone, Copy, Debug, Default, Hash, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as { pages = 20, records = 2000 }")]
 pub(crate) struct TraversalTable {
     pages: Option<NonZeroU64>,
     records: Option<NonZeroU64>,
-    deadline: Option<Span>,
+    deadline: Option<Period>,
     retries: Option<u32>,
 }
 
 /// A `budget.run` table.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, such as { requests = 1000, pages = 100 }")]
 pub(crate) struct RunTable {
     requests: Option<NonZeroU64>,
     pages: Option<NonZeroU64>,
     records: Option<NonZeroU64>,
-    window: Option<Span>,
+    window: Option<Period>,
+}
+
+/// A duration that is not zero: a window of none would refill the budget on every call.
+#[derive(Clone, Copy, Debug, Hash, Deserialize)]
+#[serde(try_from = "Span")]
+struct Period(Duration);
+
+impl TryFrom<Span> for Period {
+    type Error = &'static str;
+
+    fn try_from(Span(span): Span) -> Result<Self, Self::Error> {
+        (span.as_millis() > 0)
+            .then_some(Self(span))
+            .ok_or("this leaves no time at all\nwrite a duration such as \"5m\"")
+    }
 }
 
 /// A duration as a policy spells it: `"30s"`, `"5m"`, `"1h 30m"`, `"2d"`.

@@ -82,7 +82,7 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
             (Position::Cursor(_), _) => "a cursor".to_owned(),
         };
         let budget = policy.traversal_budget(agent, rule);
-        let (scope, deadline) = (listing.scope(), Span(budget.deadline));
+        let (scope, deadline) = (listing.scope(&upstream.lists), Span(budget.deadline));
         writeln!(text, "Rule: {}\nScope: {scope}\nFingerprint: {}\nPosition: {position}", rule.route, ask.query)?;
         writeln!(text, "Page size: {}", ask.size.map_or("the API's default".to_owned(), |size| size.to_string()))?;
         writeln!(text, "End: {}", rule.end_signal)?;

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use http::Method;
 use http::header::RANGE;
+use smallvec::SmallVec;
 
-use super::json::{Document, Node};
+use super::json::Document;
 use super::request::{Malformed, Parameter, Request};
 use super::route::Captures;
 use super::rule::{Numbering, Rule};
 use super::scope::Scope;
 use super::selector::{InRequest, Value};
-use super::{Digest, Key, MAX_CURSOR};
+use super::{Digest, Key, Lists, MAX_CURSOR};
 
 /// Which part of a list is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Position {
+    #[default]
     First,
     /// Pages or records after the first number, so never zero.
     Number(u64),
@@ -30,7 +32,7 @@ impl Position {
 }
 
 /// What a request asks of a list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ask {
     /// The same for every spelling, page and page size of one query.
     pub(crate) query: Digest,
@@ -40,6 +42,10 @@ pub(crate) struct Ask {
     pub(crate) link: Digest,
     /// The request may have removed the end signal from its answer.
     pub(crate) hides_end: bool,
+    /// A filter that the rule does not mention has the name of a position, so this may not be page one.
+    pub(crate) may_start_late: bool,
+    /// The order of a repeated filter's values. It is no part of the query, but a server may heed it.
+    pub(crate) order: Option<Digest>,
 }
 
 /// A request and the rule that it falls under.
@@ -82,16 +88,23 @@ impl Listing<'_> {
             size: self.size()?,
             link,
             hides_end: ranged || masked,
+            may_start_late: position == Position::First && self.has_stray_position(),
+            order: self.order(),
         })
     }
 
     /// The query in words, with no position in it.
-    pub(crate) fn scope(&self) -> Scope {
-        let in_path = |at: &InRequest| matches!(at, InRequest::Path(_));
-        let secret_path = self.way == (Way::Link { is_position: true }) || self.rule.cursor.iter().any(in_path);
-        let route = secret_path.then(|| self.rule.route.to_string());
-        let path = route.as_deref().and_then(|route| route.split_whitespace().nth(1)).unwrap_or(self.request.raw_path);
-        Scope::new(self.request.method, path, self.fields(), self.scoped_headers(), self.json_filters().as_deref())
+    pub(crate) fn scope(&self, lists: &Lists) -> Scope {
+        let secret_path = self.way == (Way::Link { is_position: true }) || self.rule.has_cursor_in_path();
+        let path = if secret_path { self.rule.route.path() } else { self.request.raw_path };
+        Scope::new(
+            lists,
+            self.request.method,
+            path,
+            self.fields(),
+            self.scoped_headers(),
+            self.json_filters().as_deref(),
+        )
     }
 
     fn position(&self, key: &Key) -> Result<Position, Malformed> {
@@ -105,12 +118,11 @@ impl Listing<'_> {
         };
         let (page, offset) =
             (number(&self.rule.page, Numbering::Pages)?, number(&self.rule.offset, Numbering::Offsets)?);
-        match self.value(&self.rule.cursor)? {
+        let is_first = |cursor: &[u8]| self.rule.first_cursor.as_ref().is_some_and(|first| first.as_bytes() == cursor);
+        match self.value(&self.rule.cursor)?.map(|(_, value)| value.text()).filter(|cursor| !is_first(cursor)) {
             None if self.rule.page.is_empty() || offset == 0 => Ok(Position::numbered(page.max(offset))),
             // A number beside a cursor may skip records, so together they are another cursor.
-            cursor => {
-                self.rule.cursor_at(key, &cursor.map(|(_, value)| value.text()).unwrap_or_default(), [page, offset])
-            }
+            cursor => self.rule.cursor_at(key, &cursor.unwrap_or_default(), [page, offset]),
         }
     }
 
@@ -135,37 +147,10 @@ impl Listing<'_> {
         Ok(found)
     }
 
-    /// Refuses what a server might take for the position while the rule takes it for a filter: the
-    /// later page that came back would pass for page one.
-    fn check_placement(&self) -> Result<(), Malformed> {
-        let request = self.request;
-        let reads_body = self.rule.request_selectors().any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)));
-        if reads_body && !request.body.is_empty() && request.json.is_none() && !self.reads_form() {
-            return Err(Malformed::Body);
-        }
-        let declared = |at: InRequest| self.rule.unfiltered().chain(&*self.rule.scope).any(|own| *own == at);
-        for at in self.rule.positions() {
-            let stray = |fields: &[Parameter<'_>], name: &str, place: fn(String) -> InRequest| {
-                (fields.iter().filter(|field| field.value.as_ref().is_some_and(|value| !value.is_empty())))
-                    .filter(|field| {
-                        field.name.strip_suffix(b"[]").unwrap_or(&field.name).eq_ignore_ascii_case(name.as_bytes())
-                    })
-                    .any(|field| !declared(place(String::from_utf8_lossy(&field.name).into_owned())))
-            };
-            let name = match at {
-                InRequest::Query(name) | InRequest::Form(name) => Some(name),
-                InRequest::Body(pointer) => pointer.steps().first().filter(|_| pointer.steps().len() == 1),
-                InRequest::Path(_) | InRequest::Header(_) => None,
-            };
-            let in_fields = name.is_some_and(|name| {
-                stray(&request.query, name, InRequest::Query) || stray(&request.form, name, InRequest::Form)
-            });
-            let in_json = matches!((at, &request.json), (InRequest::Body(pointer), Some(json)) if other_case(json.root(), pointer.steps()));
-            if in_fields || in_json {
-                return Err(Malformed::Misplaced(at.clone()));
-            }
-        }
-        Ok(())
+    fn order(&self) -> Option<Digest> {
+        let mut fields: SmallVec<[_; 8]> = self.fields().collect();
+        fields.sort_by_key(|field| &field.name);
+        (!fields.is_sorted()).then(|| Digest::of(&fields))
     }
 
     fn fingerprint(&self) -> Digest {
@@ -194,13 +179,13 @@ impl Listing<'_> {
     }
 
     /// Whether the body is taken as a form. One that is also JSON is, only if the rule reads a form.
-    fn reads_form(&self) -> bool {
+    pub(super) fn reads_form(&self) -> bool {
         !self.request.form.is_empty()
             && (self.request.json.is_none() || self.rule.request_selectors().any(|at| matches!(at, InRequest::Form(_))))
     }
 
     /// The filters in the query and the form. Clients drop blank ones when they follow a link.
-    fn fields(&self) -> impl Iterator<Item = &Parameter<'_>> {
+    pub(super) fn fields(&self) -> impl Iterator<Item = &Parameter<'_>> {
         let is_filter = |field: &Parameter<'_>, in_form: bool| {
             let names_it = |at: &InRequest| match at {
                 InRequest::Query(name) => !in_form && *name.as_bytes() == *field.name,
@@ -228,13 +213,6 @@ impl Listing<'_> {
             .filter_map(|at| if let InRequest::Body(pointer) = at { Some(pointer.steps()) } else { None });
         Some(json.root().canonical(&pointers.collect::<Vec<_>>())).filter(|filters| filters != b"{}")
     }
-}
-
-/// Whether a member on the way along `steps` is spelled in another letter case, which some parsers accept.
-fn other_case(node: Node<'_>, steps: &[String]) -> bool {
-    let Some((step, rest)) = steps.split_first() else { return false };
-    (node.members().filter(|(name, _)| name.eq_ignore_ascii_case(step.as_bytes())))
-        .any(|(name, child)| *name != *step.as_bytes() || other_case(child, rest))
 }
 
 impl Rule {

@@ -1,5 +1,6 @@
 //! The list rules of one upstream, and which of them a request falls under.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
@@ -7,13 +8,14 @@ use http::Method;
 use super::ask::{Listing, Way};
 use super::request::{Malformed, Request};
 use super::selector::{Ambiguous, InRequest};
-use super::{BaseUrl, Digest, Rule};
+use super::{BaseUrl, Digest, Path, Rule};
 
 #[derive(Debug)]
 pub(crate) struct Lists {
     pub(crate) base: BaseUrl,
     /// In the order they are tried.
     pub(crate) rules: Vec<Arc<Rule>>,
+    cursor_names: BTreeSet<String>,
 }
 
 /// A path that no route matches, but to which a page has linked.
@@ -26,6 +28,15 @@ pub(crate) struct LinkedPath {
 }
 
 impl Lists {
+    pub(crate) fn new(base: BaseUrl, rules: Vec<Arc<Rule>>) -> Self {
+        let names = rules.iter().flat_map(|rule| &*rule.cursor).filter_map(|at| match at {
+            InRequest::Query(name) | InRequest::Form(name) => Some(name),
+            InRequest::Body(pointer) => pointer.steps().last(),
+            InRequest::Path(_) | InRequest::Header(_) => None,
+        });
+        Self { base, cursor_names: names.cloned().collect(), rules }
+    }
+
     /// The first rule whose route and `when` fit.
     pub(crate) fn find<'a>(&'a self, request: &'a Request<'a>) -> Result<Option<Listing<'a>>, Malformed> {
         let overrides: Vec<_> = request.overrides().filter_map(|name| Method::from_bytes(&name).ok()).collect();
@@ -62,6 +73,22 @@ impl Lists {
     pub(crate) fn follow<'a>(&'a self, request: &'a Request<'a>, linked: LinkedPath) -> Option<Listing<'a>> {
         let rule = self.rules.iter().find(|rule| rule.identity == linked.rule)?;
         Some(Listing { rule, request, captures: Vec::new(), way: Way::Link { is_position: linked.is_position } })
+    }
+
+    /// What to show in place of a path that may hold a cursor.
+    pub(crate) fn route_hiding_cursor(&self, path: &Path<'_>) -> Option<&str> {
+        self.rules
+            .iter()
+            .find(|rule| rule.has_cursor_in_path() && rule.route.has_path(path))
+            .map(|rule| rule.route.path())
+    }
+
+    /// Whether some rule takes a cursor under this name, in any letter case.
+    pub(super) fn names_cursor(&self, name: &[u8]) -> bool {
+        self.cursor_names.iter().any(|known| {
+            known.as_bytes().eq_ignore_ascii_case(name.split(|&byte| byte == b'[').next().unwrap_or(name))
+                || known.as_bytes().eq_ignore_ascii_case(name)
+        })
     }
 
     /// The fingerprint of a request's path, by which a [`LinkedPath`] is looked up.

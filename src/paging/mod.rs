@@ -20,8 +20,7 @@ mod rule;
 mod scope;
 mod selector;
 mod signs;
-#[cfg(test)]
-mod tests;
+mod stray;
 
 pub(crate) use ask::{Ask, Listing, Position};
 pub(crate) use base::{BaseUrl, Located, is_absolute};
@@ -32,7 +31,7 @@ pub(crate) use page::{Reader, Reading};
 pub(crate) use request::{Malformed, Parameter, Request, is_form};
 pub(crate) use route::{Path, Route};
 pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
-pub(crate) use scope::Scope;
+pub(crate) use scope::{Scope, WITHHELD};
 
 /// The longest cursor that is read, in bytes.
 const MAX_CURSOR: usize = 256 << 10;

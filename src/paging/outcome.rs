@@ -15,13 +15,15 @@ pub(crate) enum Outcome {
     Unreadable,
     /// A redirect, a 304, or the answer to a HEAD.
     NotAPage,
+    /// The proxy could not make the call, through no fault of the API or the agent.
+    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
     /// A 5xx, a success that is not `valid`, or no whole answer.
     Server,
-    /// The call never left the proxy, or no connection could be made.
+    /// No connection could be made.
     Unsent,
     Throttled {
         wait: Option<Duration>,
@@ -74,5 +76,6 @@ pub(crate) struct IssuedLink {
     /// Equal to the `link` of that request's `Ask`.
     pub(crate) key: Digest,
     pub(crate) size: Option<u64>,
+    pub(crate) order: Option<Digest>,
     pub(crate) path: Option<LinkedPath>,
 }

@@ -89,7 +89,8 @@ impl Reader<'_> {
     fn page<'r>(&self, response: &mut Response<'r>) -> Result<Page, Unreadable> {
         let rule = self.rule;
         let mut page = Page::default();
-        for record in self.records(response)?.into_iter().flat_map(Node::elements) {
+        let records = self.records(response)?;
+        for record in records.into_iter().flat_map(Node::elements) {
             page.records += 1;
             page.ids.extend(self.id(record));
             response.first_record.get_or_insert(record);
@@ -127,10 +128,16 @@ impl Reader<'_> {
             // A cursor that is taken from a record cannot be missing while there are records.
             let from_record = |at: &InResponse| matches!(at, InResponse::FirstRecord(_) | InResponse::LastRecord(_));
             let mistyped = matches!(rule.end, End::NoNext) && page.records > 0 && rule.next.iter().any(from_record);
-            page.contradicts_rule = mistyped || signs::show_more(rule, response);
+            // Nor can the records be missing, rather than empty, where the next page is offered.
+            let misplaced = matches!(rule.end, End::EmptyPage) && records.is_none() && !page.continuations.is_empty();
+            let untried = matches!(rule.end, End::NoNext) && self.ask.position == Position::First;
+            page.contradicts_rule = mistyped || misplaced || signs::show_more(rule, response, untried);
         }
         page.truncated = rule.truncated.as_ref().map_or(Ok(false), |truncated| truncated.holds(&look))?;
-        page.total = response.first_filled(&rule.total)?.and_then(|total| total.count());
+        let total = response.first_filled(&rule.total)?.map(|total| total.count());
+        page.total = total.flatten();
+        // A total that is no count cannot bear out the end.
+        page.contradicts_rule |= total == Some(None);
         page.snapshot = response.first_filled(&rule.snapshot)?.map(|view| self.key.digest(&view.text()));
         Ok(page)
     }
@@ -177,7 +184,7 @@ impl Reader<'_> {
             rule: self.rule.identity,
             is_position: next.position == Position::First,
         });
-        let link = Some(IssuedLink { query: next.query, key: next.link, size: next.size, path });
+        let link = Some(IssuedLink { query: next.query, key: next.link, size: next.size, order: next.order, path });
         page.continuations.push(Continuation { position: next.position, link });
         Ok(())
     }

@@ -10,6 +10,9 @@ use super::json::Document;
 use super::route::{Captures, Path};
 use super::selector::{Found, InRequest, Value};
 
+/// Each field takes far more memory than its text.
+const MAX_FIELDS: usize = 50_000;
+
 /// Why a request cannot be placed in a list. The text names the cause and the cure.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Malformed {
@@ -19,10 +22,14 @@ pub(crate) enum Malformed {
     TwoValues(InRequest),
     #[error("The request seems to carry `{0}` in another place or letter case. Send it exactly there.")]
     Misplaced(InRequest),
-    #[error("`{0}` must be a whole number, {1} or more.")]
+    #[error(
+        "`{0}` must be a whole number, {1} or more. If the API counts from lower, the policy's rule must say so in `first_page` or `first_offset`."
+    )]
     NotANumber(InRequest, u64),
     #[error("The cursor is longer than {} KiB. Send the cursor that the API gave.", super::MAX_CURSOR >> 10)]
     LongCursor,
+    #[error("The form has more than {MAX_FIELDS} fields. Send fewer.")]
+    ManyFields,
     #[error(
         "The body of this list request cannot be read. Send it uncompressed, as the JSON or form that the API takes."
     )]
@@ -59,6 +66,10 @@ impl<'a> Request<'a> {
         body: &'a [u8],
     ) -> Result<Self, Malformed> {
         let (raw_path, query) = target.split_once('?').unwrap_or((target, ""));
+        let form = if is_form(headers) { body } else { b"" };
+        if memchr::memchr_iter(b'&', form).count() >= MAX_FIELDS {
+            return Err(Malformed::ManyFields);
+        }
         Ok(Self {
             method,
             raw_path,
@@ -66,7 +77,7 @@ impl<'a> Request<'a> {
             query: Parameter::all(query.as_bytes()),
             headers,
             body,
-            form: Parameter::all(if is_form(headers) { body } else { b"" }),
+            form: Parameter::all(form),
             json: Document::parse(body),
         })
     }

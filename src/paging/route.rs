@@ -10,6 +10,9 @@ use std::str::FromStr;
 use http::Method;
 use percent_encoding::percent_decode_str;
 
+const METHODS: [&str; 12] =
+    ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", "SEARCH", "REPORT", "PROPFIND", "LIST"];
+
 /// A path as its decoded segments, without the empty ones.
 #[derive(Debug)]
 pub(crate) struct Path<'a> {
@@ -109,6 +112,15 @@ impl Route {
         self.parts.iter().any(|part| matches!(part, Part::One { name, .. } | Part::Rest(name) if name == wanted))
     }
 
+    /// The pattern, as it was written.
+    pub(super) fn path(&self) -> &str {
+        self.text.split_whitespace().nth(1).unwrap_or_default()
+    }
+
+    pub(super) fn has_path(&self, path: &Path<'_>) -> bool {
+        self.capture(&path.segments).is_some()
+    }
+
     /// Whether the route names one method, rather than `*`.
     pub(crate) fn names_method(&self) -> bool {
         self.method.is_some()
@@ -126,7 +138,8 @@ impl FromStr for Route {
             || format!("`{method}` is not a method\nwrite one method, such as `GET` or `POST`, or `*` for any");
         let method = match method {
             "*" => None,
-            _ if !method.bytes().all(|byte| byte.is_ascii_alphabetic()) => return Err(unknown()),
+            // A mistyped method would match nothing, and leave its list without a budget.
+            _ if !METHODS.iter().any(|known| known.eq_ignore_ascii_case(method)) => return Err(unknown()),
             _ => Some(method.to_ascii_uppercase().parse().map_err(|_| unknown())?),
         };
         if !path.starts_with('/') {

@@ -24,6 +24,7 @@ pub(crate) struct Rule {
     pub(super) page: Several<InRequest>,
     #[serde(default)]
     pub(super) offset: Several<InRequest>,
+    pub(super) first_cursor: Option<String>,
     pub(super) first_page: Option<u64>,
     pub(super) first_offset: Option<u64>,
     #[serde(default)]
@@ -120,6 +121,17 @@ impl Rule {
         let numbered = self.numbering().is_some();
         let mistakes = [
             (
+                self.positions()
+                    .chain(&*self.size)
+                    .enumerate()
+                    .any(|(count, at)| self.positions().take(count).any(|other| other == at)),
+                "one place is named for two of `cursor`, `page`, `offset` and `size`\nname the request's own field for each",
+            ),
+            (
+                matches!(&self.records, InResponse::Body(pointer) if pointer.steps() == [""]),
+                "`body:/` is a member with an empty name\nwrite `records = \"body:\"` if the body is the array",
+            ),
+            (
                 self.cursor.is_empty() && !numbered,
                 "the rule does not say where a request carries its position\n\
                  add `cursor`, `page` or `offset`, such as `cursor = \"query:cursor\"`",
@@ -185,6 +197,10 @@ impl Rule {
             resume: self.resume || self.next.iter().any(from_record),
             duplicates: self.duplicates,
         }
+    }
+
+    pub(super) fn has_cursor_in_path(&self) -> bool {
+        self.cursor.iter().any(|at| matches!(at, InRequest::Path(_)))
     }
 
     /// Where a rule has both, page numbers count and offsets are as opaque as cursors.

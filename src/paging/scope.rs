@@ -6,13 +6,15 @@ use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::Serialize;
 
+use super::Lists;
+use super::json::{Document, Node};
 use super::request::{Parameter, Request};
 
-/// Past this many bytes the filters are cut. The fingerprint still covers all of them.
+/// Past this many bytes a part is cut. The fingerprint still covers all of it.
 const LONGEST: usize = 2048;
 /// Text from an agent is escaped down to printable ASCII, so it stays one line wherever it is shown.
 const IN_FIELD: &AsciiSet = &CONTROLS.add(b' ').add(b'&').add(b'=').add(b'%').add(b'+').add(b'#');
-const WITHHELD: &str = "[withheld]";
+pub(crate) const WITHHELD: &str = "[withheld]";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Scope {
@@ -25,17 +27,34 @@ pub(crate) struct Scope {
 
 impl Scope {
     /// The scope of a request that no rule explains.
-    pub(crate) fn of(request: &Request<'_>) -> Self {
-        Self::new(request.method, request.raw_path, request.query.iter(), std::iter::empty(), None)
+    pub(crate) fn of(lists: &Lists, request: &Request<'_>) -> Self {
+        let path = lists.route_hiding_cursor(&request.path).unwrap_or(request.raw_path);
+        Self::new(lists, request.method, path, request.query.iter(), std::iter::empty(), None)
+    }
+
+    /// Without filters, for a request whose query could hold anything.
+    pub(crate) fn bare(method: &str, path: &str) -> Self {
+        Self {
+            method: cut(method.to_owned()),
+            path: cut(percent_encode(path.as_bytes(), CONTROLS).collect()),
+            filters: String::new(),
+        }
     }
 
     pub(super) fn new<'a>(
+        lists: &Lists,
         method: &Method,
         path: &str,
         fields: impl Iterator<Item = &'a Parameter<'a>>,
         headers: impl Iterator<Item = (&'a str, &'a [u8])>,
         json: Option<&[u8]>,
     ) -> Self {
+        let is_withheld = |name: &[u8], value: &[u8]| {
+            is_sensitive(name, value) || lists.names_cursor(name) || value.contains(&b';') && value.contains(&b'=')
+        };
+        let push_value = |out: &mut String, name: &[u8], value: &[u8]| {
+            if is_withheld(name, value) { out.push_str(WITHHELD) } else { out.extend(percent_encode(value, IN_FIELD)) }
+        };
         let mut filters = String::new();
         for field in fields {
             filters.push(if filters.is_empty() { '?' } else { '&' });
@@ -49,25 +68,23 @@ impl Scope {
             let _ = write!(filters, " {name}:");
             push_value(&mut filters, name.as_bytes(), value);
         }
-        if let Some(json) = json {
+        if let Some((json, document)) = json.zip(json.and_then(Document::parse)) {
             filters.push(' ');
-            push_json(&mut filters, json);
+            let mut from = 0;
+            withhold_members(document.root(), &is_withheld, &mut |value| {
+                filters.extend(percent_encode(&json[from..value.span().start], CONTROLS).chain([WITHHELD]));
+                from = value.span().end;
+            });
+            filters.extend(percent_encode(&json[from..], CONTROLS));
         }
-        Self {
-            method: method.to_string(),
-            path: cut(percent_encode(path.as_bytes(), CONTROLS).collect()),
-            filters: cut(filters),
-        }
+        Self { filters: cut(filters), ..Self::bare(method.as_str(), path) }
     }
 
-    /// Takes secrets out, wherever an agent put them. `mask` gives `None` for text that has none.
-    pub(crate) fn withhold(&mut self, token: Option<&str>, mask: impl Fn(&[u8]) -> Option<Vec<u8>>) {
-        for text in [&mut self.path, &mut self.filters] {
-            if let Some(token) = token.filter(|token| text.len() >= token.len() && text.contains(token)) {
-                *text = text.replace(token, WITHHELD);
-            }
-            if let Some(masked) = mask(text.as_bytes()) {
-                *text = String::from_utf8_lossy(&masked).into_owned();
+    /// Takes secrets out, wherever an agent put them. `clean` gives `None` for text that has none.
+    pub(crate) fn withhold(&mut self, clean: impl Fn(&str) -> Option<String>) {
+        for text in [&mut self.method, &mut self.path, &mut self.filters] {
+            if let Some(cleaned) = clean(text) {
+                *text = cleaned;
             }
         }
     }
@@ -79,27 +96,17 @@ impl fmt::Display for Scope {
     }
 }
 
-fn push_value(out: &mut String, name: &[u8], value: &[u8]) {
-    if is_sensitive(name, value) { out.push_str(WITHHELD) } else { out.extend(percent_encode(value, IN_FIELD)) }
-}
-
-fn push_json(out: &mut String, json: &[u8]) {
-    let Some(document) = super::json::Document::parse(json) else { return };
-    let mut withheld = Vec::new();
-    let mut pending = vec![document.root()];
-    while let Some(node) = pending.pop() {
-        pending.extend(node.elements());
-        for (name, value) in node.members() {
-            if is_sensitive(&name, &value.text()) { withheld.push(value.span()) } else { pending.push(value) }
-        }
+/// Calls `withhold` in the order of the text.
+fn withhold_members<'a>(
+    node: Node<'a>,
+    is_withheld: &impl Fn(&[u8], &[u8]) -> bool,
+    withhold: &mut impl FnMut(Node<'a>),
+) {
+    node.elements().for_each(|element| withhold_members(element, is_withheld, withhold));
+    for (name, value) in node.members() {
+        let text = if value.is_plain() { value.text() } else { Default::default() };
+        if is_withheld(&name, &text) { withhold(value) } else { withhold_members(value, is_withheld, withhold) }
     }
-    withheld.sort_unstable_by_key(|span| span.start);
-    let mut from = 0;
-    for span in withheld {
-        out.extend(percent_encode(&json[from..span.start], CONTROLS).chain([WITHHELD]));
-        from = span.end;
-    }
-    out.extend(percent_encode(&json[from..], CONTROLS));
 }
 
 /// Whether a field looks like a cursor or a secret. No rule says so for a list that has none.
@@ -131,22 +138,27 @@ fn is_sensitive(name: &[u8], value: &[u8]) -> bool {
         "endingbefore",
         "searchafter",
     ];
-    let letters: String = name
-        .iter()
-        .filter(|byte| byte.is_ascii_alphabetic())
-        .map(|byte| char::from(byte.to_ascii_lowercase()))
-        .collect();
-    let is_date = || {
-        value.get(..10).and_then(|day| str::from_utf8(day).ok()?.parse::<jiff::civil::Date>().ok()).is_some()
-            && value[4] == b'-'
-    };
-    (NAMES.contains(&&*letters) && !is_date())
-        || PARTS.iter().any(|part| letters.len() >= part.len() && letters.contains(part))
+    let name = letters(name);
+    (NAMES.contains(&&*name) && !is_date(value))
+        || PARTS.iter().any(|part| name.len() >= part.len() && name.contains(part))
+}
+
+/// A name in lower case and without punctuation, so that `pageToken` and `page_token` are one.
+pub(super) fn letters(name: &[u8]) -> String {
+    name.iter().filter(|byte| byte.is_ascii_alphabetic()).map(|byte| char::from(byte.to_ascii_lowercase())).collect()
+}
+
+pub(super) fn is_date(value: &[u8]) -> bool {
+    value.get(4) == Some(&b'-')
+        && value.get(..10).and_then(|day| str::from_utf8(day).ok()?.parse::<jiff::civil::Date>().ok()).is_some()
 }
 
 fn cut(mut ascii: String) -> String {
     if ascii.len() > LONGEST {
-        ascii.truncate(LONGEST);
+        // Not within a word, where the start of a token would be left that nothing could recognise.
+        ascii.truncate(
+            ascii[..LONGEST].trim_end_matches(|last: char| last.is_ascii_alphanumeric() || "-_".contains(last)).len(),
+        );
         ascii.push_str("[cut]");
     }
     ascii

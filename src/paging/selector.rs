@@ -216,6 +216,7 @@ impl<'a> Value<'a> {
     pub(super) fn count(&self) -> Option<u64> {
         let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
         let text = self.text();
+        let text = text.strip_suffix(b".0").unwrap_or(&text);
         let count = text.iter().try_fold(0_u64, |sum, byte| Some(sum.saturating_mul(10).saturating_add(digit(byte)?)));
         count.filter(|_| !text.is_empty())
     }

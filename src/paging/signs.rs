@@ -8,6 +8,7 @@ use http::header::LINK;
 use super::json::{Kind, Node};
 use super::response::Response;
 use super::rule::Rule;
+use super::scope::letters;
 use super::selector::{InResponse, Value};
 
 /// Paging metadata sits near the top of a body.
@@ -34,11 +35,14 @@ const CONTINUATIONS: &[&str] = &[
     "next",
     "nextcontinuationtoken",
     "nextcursor",
+    "nextid",
+    "nextkey",
     "nextlink",
     "nextmarker",
     "nextoffset",
     "nextpage",
     "nextpagecursor",
+    "nextpageid",
     "nextpagetoken",
     "nextpageuri",
     "nextpageurl",
@@ -48,7 +52,15 @@ const CONTINUATIONS: &[&str] = &[
     "odatanextlink",
 ];
 
-pub(super) fn show_more(rule: &Rule, response: &Response<'_>) -> bool {
+/// Names that mean "more" when false.
+const LAST_FLAGS: &[&str] = &["islast", "islastpage", "last", "lastpage"];
+
+/// Names of cursors that many APIs leave set on the last page.
+const LINGERING: &[&str] =
+    &["after", "aftercursor", "continuationtoken", "cursor", "endcursor", "marker", "offset", "pagetoken", "scrollid"];
+
+/// With `untried`, the rule's `next` has never found anything in this walk, so any cursor is a sign.
+pub(super) fn show_more(rule: &Rule, response: &Response<'_>, untried: bool) -> bool {
     let mentioned: Vec<_> = rule.response_selectors().chain([&rule.records]).collect();
     let next_link = InResponse::Link("next".into());
     let linked = !mentioned.contains(&&next_link)
@@ -67,11 +79,13 @@ pub(super) fn show_more(rule: &Rule, response: &Response<'_>) -> bool {
     });
     let pointers =
         mentioned.iter().filter_map(|at| if let InResponse::Body(pointer) = at { Some(pointer.steps()) } else { None });
-    linked || in_header || response.body.is_some_and(|body| in_object(body, &pointers.collect::<Vec<_>>(), DEEPEST))
+    linked
+        || in_header
+        || response.body.is_some_and(|body| in_object(body, &pointers.collect::<Vec<_>>(), DEEPEST, untried))
 }
 
 /// `mentioned` holds what is left of each pointer that leads into `object`.
-fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize) -> bool {
+fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize, untried: bool) -> bool {
     depth > 0
         && object.members().any(|(name, value)| {
             let steps = mentioned.iter().filter_map(|pointer| pointer.split_first());
@@ -82,15 +96,26 @@ fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize) -> bool {
             let is_next =
                 |link: Node<'_>| link.members().any(|(name, value)| *name == *b"rel" && *value.text() == *b"next");
             let has_next_link = below.is_empty() && name.ends_with(b"links") && value.elements().any(is_next);
-            is_sign(&name, &Value::Json(value)) || has_next_link || in_object(value, &below, depth - 1)
+            let is_cursor =
+                untried && value.kind() == Kind::String && is_among(&name, LINGERING) && is_filled(&Value::Json(value));
+            // A pair of `before` and `after` under `cursors` marks the page's own edges.
+            let untried = untried && *name != *b"cursors";
+            is_sign(&name, &Value::Json(value))
+                || is_cursor
+                || has_next_link
+                || in_object(value, &below, depth - 1, untried)
         })
 }
 
 fn is_sign(name: &[u8], value: &Value<'_>) -> bool {
-    let letters = || name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
-    let among = |names: &[&str]| names.iter().any(|known| letters().eq(known.bytes()));
-    (among(FLAGS) && (value.text().eq_ignore_ascii_case(b"true") || value.count() == Some(1)))
-        || (among(CONTINUATIONS) && is_filled(value))
+    let is = |word: &str| value.text().eq_ignore_ascii_case(word.as_bytes());
+    (is_among(name, FLAGS) && (is("true") || is("1")))
+        || (is_among(name, LAST_FLAGS) && is("false"))
+        || (is_among(name, CONTINUATIONS) && is_filled(value))
+}
+
+fn is_among(name: &[u8], names: &[&str]) -> bool {
+    names.contains(&&*letters(name))
 }
 
 fn is_filled(value: &Value<'_>) -> bool {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::de::DeserializeOwned;
 
+use super::pasted;
+
 const LARGEST: u64 = 16 << 20;
 
 /// A policy file's path and content.
@@ -43,11 +45,14 @@ impl Text {
     /// `message` is the cause and, after a line break, the cure.
     pub(crate) fn mistake(&self, span: Range<usize>, message: &str) -> Mistake {
         let (mut source, mut message) = (self.content.clone(), message.to_owned());
-        for secret in pasted_secrets(&self.content) {
+        for secret in pasted::secrets(&self.content) {
             let stars = "*".repeat(secret.len());
-            if span.start <= secret.start && secret.end <= span.end {
-                message = message.replace(&format!("\"{}\"", &self.content[secret.clone()]), &stars);
-            }
+            let text = &self.content[secret.clone()];
+            message = if text.len() >= 8 {
+                message.replace(text, &stars)
+            } else {
+                message.replace(&format!("\"{text}\""), &stars)
+            };
             source.replace_range(secret, &stars);
         }
         let (cause, cure) = message.split_once('\n').unwrap_or((&message, "see docs/policy.md"));
@@ -97,10 +102,16 @@ fn with_cure(message: &str) -> String {
                 format!("{cause}\nwrite a whole number, 1 or more, without quotes")
             }
             Some((cause, "u64" | "u32")) => format!("{cause}\nwrite a whole number, 0 or more, without quotes"),
+            Some((_, "literal string")) => {
+                "this is not a value\nwrite a number, `true`, `false`, or text in straight quotes".to_owned()
+            }
             Some((cause, "a sequence")) => {
                 format!("{cause}\nwrite an array: `key = [...]`, or `[[double.brackets]]` for a list rule")
             }
             Some((cause, expected)) => format!("{cause}\nexpected {expected}"),
+            None if message.starts_with("wanted string") => {
+                "this is not one of the key's values\nwrite the value as a word in quotes".to_owned()
+            }
             None => format!("{message}\ncorrect the TOML here"),
         },
     }
@@ -113,32 +124,10 @@ fn example(key: &str) -> String {
         }
         "records" => r#""body:/data""#,
         "route" => r#""GET /v1/items""#,
-        "url" => r#""https://api.example.com""#,
+        "url" => r#""https://api.example.com"`, or correct the upstream's name in `[[upstreams.NAME.lists]]"#,
         "kind" => r#""bearer""#,
         "token" | "secret" => r#"{ env = "NAME" }"#,
         _ => "...",
     };
     format!("`{key} = {value}`")
-}
-
-/// Where the file seems to hold a secret: after `token =` and the like, and before a URL's `@`.
-fn pasted_secrets(content: &str) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    for (at, _) in content.match_indices('=') {
-        let key = content[..at].trim_end();
-        let value = content[at + 1..].trim_start_matches([' ', '\t', '"', '\'']);
-        let start = content.len() - value.len();
-        let value = &value[..value.find(['"', '\'', '\r', '\n']).unwrap_or(value.len())];
-        let named = ["token", "secret", "credential", "password", "key", "value", "literal"]
-            .iter()
-            .any(|name| key.ends_with(name));
-        if named && !value.starts_with(['{', '[']) {
-            found.push(start..start + value.len());
-        } else if let Some((scheme, rest)) = value.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
-            let start = start + scheme.len() + 3;
-            found.extend(rest.rfind('@').map(|length| start..start + length));
-        }
-    }
-    found.retain(|secret| !secret.is_empty());
-    found
 }

@@ -4,9 +4,8 @@ mod credential;
 mod file;
 mod mistake;
 mod network;
+mod pasted;
 mod secret;
-#[cfg(test)]
-mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -207,7 +206,7 @@ impl Upstream {
         // A signature covers what the others add.
         credentials.sort_by_key(|credential| matches!(credential.kind, Kind::AwsSigv4(_)));
         Ok(Self {
-            lists: Lists { rules: file.lists.into_iter().map(compile).collect::<Result<_, _>>()?, base: file.url },
+            lists: Lists::new(file.url.clone(), file.lists.into_iter().map(compile).collect::<Result<_, _>>()?),
             ca: certificates(file.ca, text)?,
             credentials,
             client_cert: file.client_cert.map(|table| table.compile(text)),

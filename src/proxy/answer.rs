@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
-use http::{HeaderMap, Request, Response};
+use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use super::{Proxy, stamp};
 use crate::audit::{Event, Verdict};
-use crate::paging::{self, Scope};
+use crate::paging::{Path, Scope};
 use crate::traversal::Reason;
 
 pub(super) struct Arrival {
@@ -26,7 +26,7 @@ pub(super) struct Arrival {
 
 pub(super) async fn answer(
     Arrival { proxy, entrance, request }: Arrival,
-    mut next: impl Next<Visit>,
+    next: Next<Visit>,
 ) -> Result<Response<Outgoing>, Infallible> {
     let (head, body) = request.into_parts();
     let exchange = Arc::new(Exchange {
@@ -41,7 +41,7 @@ pub(super) async fn answer(
         resent: OnceLock::new(),
     });
     let waiting = HangUp(&exchange);
-    let outcome = next.call(Visit { exchange: Arc::clone(&exchange), body }).await;
+    let outcome = next.run(Visit { exchange: Arc::clone(&exchange), body }).await;
     std::mem::forget(waiting);
 
     let (mut reply, mut refusal) = match outcome {
@@ -50,8 +50,8 @@ pub(super) async fn answer(
     };
     // No page is handed over without its line. A write has happened by now, so its answer stands.
     if record(&exchange, &reply, refusal.as_ref().map(Refusal::reason)).is_err() && reply.delivery.is_some() {
-        let stamp = reply.stamp.map(|stamp| Box::new(stamp.refused(Reason::Unavailable)));
-        reply = refusal.insert(Refusal { fault: Fault::JOURNAL, stamp }).reply();
+        let stamp = reply.stamp.map(|stamp| stamp.refused(Reason::Unavailable));
+        reply = refusal.insert(Refusal::stamped(Fault::JOURNAL, stamp)).reply();
     }
 
     let reason = refusal.as_ref().map(Refusal::reason);
@@ -97,20 +97,18 @@ fn record(exchange: &Exchange, reply: &Reply, refused: Option<Reason>) -> std::i
 
 /// For a request that was refused before it was understood, and whose query could hold anything.
 fn unread_scope(exchange: &Exchange) -> Scope {
-    let headers = HeaderMap::new();
-    let request = paging::Request::new(&exchange.head.method, exchange.head.uri.path(), &headers, b"");
-    let mut scope = request.map_or_else(
-        |_| Scope { method: exchange.head.method.to_string(), ..Scope::default() },
-        |request| Scope::of(&request),
-    );
-    if let Some(authority) = exchange
-        .head
-        .uri
-        .authority()
-        .filter(|_| exchange.head.version < http::Version::HTTP_2 || exchange.head.method == http::Method::CONNECT)
-    {
-        scope.path = format!("//{}{}", authority.as_str().rsplit('@').next().unwrap_or_default(), scope.path);
-    }
+    let (head, policy) = (&exchange.head, &exchange.proxy.policy);
+    let path = head.uri.path();
+    let destination = exchange
+        .destination(path)
+        .ok()
+        .and_then(|(upstream, rest)| Some((&policy.upstreams[upstream], Path::parse(rest)?)));
+    let path = destination.and_then(|(upstream, rest)| upstream.lists.route_hiding_cursor(&rest)).unwrap_or(path);
+    let host =
+        head.uri.authority().filter(|_| head.version < http::Version::HTTP_2 || head.method == http::Method::CONNECT);
+    let host =
+        host.map(|host| format!("//{}", host.as_str().rsplit('@').next().unwrap_or_default())).unwrap_or_default();
+    let mut scope = Scope::bare(head.method.as_str(), &(host + path));
     exchange.withhold(&mut scope, &exchange.proxy.keyring.signers);
     scope
 }

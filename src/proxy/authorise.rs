@@ -5,9 +5,9 @@ use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::policy::Writes;
 
-pub(super) async fn authorise(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn authorise(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     if !call.is_read && call.upstream().writes(Some(call.known.agent())) == Writes::Deny {
         return Err(Fault::Write.into());
     }
-    next.call(call).await
+    next.run(call).await
 }

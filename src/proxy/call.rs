@@ -18,7 +18,7 @@ use super::refusal::Fault;
 use crate::audit::{self, RequestId};
 use crate::clock::Time;
 use crate::credential::{Mask, Signer};
-use crate::paging::{Ask, Outcome, Rule, Scope};
+use crate::paging::{Ask, Outcome, Rule, Scope, WITHHELD};
 use crate::policy::{Agent, Upstream};
 use crate::traversal::{About, Run, Stamp, Terms, TraversalId, Wish};
 use hyper::upgrade::OnUpgrade;
@@ -52,11 +52,35 @@ impl Exchange {
         &self.proxy.keyring.signers[route.upstream]
     }
 
-    /// Keeps the caller's token and the secrets of `signers` out of the journal.
-    pub(super) fn withhold<'a>(&self, scope: &mut Scope, signers: impl IntoIterator<Item = &'a Signer>) {
-        for signer in signers {
-            scope.withhold(self.caller.get().and_then(Caller::searchable), |text| signer.mask().apply(text));
+    /// The upstream's number, and what follows its base URL in `target`.
+    pub(super) fn destination<'t>(&self, target: &'t str) -> Result<(usize, &'t str), Fault> {
+        match &self.forwarded {
+            Some(origin) => self.proxy.policy.behind(origin.host(), origin.port(), target).ok_or(Fault::UnknownHost),
+            None => self.proxy.policy.mounted(target).ok_or(Fault::UnknownUpstream),
         }
+    }
+
+    /// Keeps every agent's token, and the secrets of `signers`, out of the journal.
+    pub(super) fn withhold<'a>(&self, scope: &mut Scope, signers: impl IntoIterator<Item = &'a Signer>) {
+        scope.withhold(|text| self.without_tokens(text));
+        for signer in signers {
+            scope.withhold(|text| String::from_utf8(signer.mask().apply(text.as_bytes())?).ok());
+        }
+    }
+
+    /// `None` if `text` holds none.
+    pub(super) fn without_tokens(&self, text: &str) -> Option<String> {
+        let words = text.split(|character: char| !character.is_ascii_alphanumeric() && !"-_.~".contains(character));
+        let anyones = words
+            .filter(|word| word.len() >= Caller::SEARCHABLE && self.proxy.keyring.agent(word.as_bytes()).is_some());
+        let own = self
+            .caller
+            .get()
+            .and_then(Caller::searchable)
+            .filter(|token| text.len() >= token.len() && text.contains(token));
+        anyones.chain(own).fold(None, |cleaned: Option<String>, token| {
+            Some(cleaned.as_deref().unwrap_or(text).replace(token, WITHHELD))
+        })
     }
 
     pub(super) fn describe<'a>(&'a self, upstream: Option<&'a str>, scope: &'a Scope) -> audit::Call<'a> {

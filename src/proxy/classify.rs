@@ -12,20 +12,17 @@ use super::body::{self, Upload};
 use super::call::{Call, Destination, Identified, Known, List, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{stamp, websocket};
+use super::{headers, stamp, websocket};
 use crate::paging::coding::Coding;
-use crate::paging::{Parameter, Request, Scope, is_form};
+use crate::paging::{Parameter, Position, Request, Scope, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
 
-pub(super) async fn classify(request: Identified, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let Identified { known, target, mut headers, body } = request;
     let head = &known.head;
-    let (upstream, rest) = match &known.forwarded {
-        Some(origin) => known.proxy.policy.behind(origin.host(), origin.port(), &target).ok_or(Fault::UnknownHost)?,
-        None => known.proxy.policy.mounted(&target).ok_or(Fault::UnknownUpstream)?,
-    };
+    let (upstream, rest) = known.destination(&target)?;
     // What the agent put where the credential goes is no filter, and must not travel beside ours.
     let signer = &known.proxy.keyring.signers[upstream];
     let target = Parameter::remove(rest, |field| signer.is_credential(field)).into_owned();
@@ -45,6 +42,7 @@ pub(super) async fn classify(request: Identified, mut next: impl Next<Box<Call>>
     let is_read = is_read && !websocket::is_wanted(head);
 
     headers.remove(HOST);
+    headers::join_cookies(&mut headers);
     headers.insert(ACCEPT_ENCODING, Coding::offer(&head.headers));
     if body.bytes().is_some() {
         headers.remove(EXPECT);
@@ -52,7 +50,7 @@ pub(super) async fn classify(request: Identified, mut next: impl Next<Box<Call>>
     if head.headers.get(TE).is_some_and(|value| value == "trailers") {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    next.call(Box::new(Call { known, route, target, headers, body, is_read, list })).await
+    next.run(Box::new(Call { known, route, target, headers, body, is_read, list })).await
 }
 
 /// A list's body may hold its position, a read's may have to be sent twice, a signature may cover
@@ -71,7 +69,8 @@ fn needs_body(known: &Known, route: &Destination, body: &Incoming) -> Result<boo
 
 fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
     let caller = known.caller.get().filter(|_| is_form(headers) && !body.trim_ascii_start().starts_with(b"{"));
-    let Some(form) = caller.and_then(|caller| Parameter::remove_fields(&body, |field| caller.is_in_field(field)))
+    let Some(form) = caller
+        .and_then(|caller| Parameter::remove_fields(&body, |field| caller.is_in_field(&known.proxy.policy, field)))
     else {
         return body;
     };
@@ -93,7 +92,7 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, 
     };
     let listing = lists.find(&request)?.or_else(linked);
 
-    let mut scope = listing.as_ref().map_or_else(|| Scope::of(&request), |listing| listing.scope());
+    let mut scope = listing.as_ref().map_or_else(|| Scope::of(lists, &request), |listing| listing.scope(lists));
     known.withhold(&mut scope, [known.signer(route)]);
     let end_signal = listing.as_ref().map(|listing| Arc::clone(&listing.rule.end_signal)).unwrap_or_default();
     let about = Arc::new(About { upstream: Arc::clone(&upstream.name), scope, end_signal });
@@ -101,9 +100,11 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, 
 
     let is_read = upstream.is_read(&request, listing.as_ref());
     let Some(listing) = listing else { return Ok((is_read, None)) };
+    let ask = listing.ask(&proxy.key)?;
     let wish = Wish {
         id: TraversalId(known.id.0),
-        ask: listing.ask(&proxy.key)?,
+        strays: if ask.position == Position::First { listing.strays(&proxy.key) } else { Vec::new() },
+        ask,
         habits: listing.rule.habits(),
         about,
         budget: proxy.policy.traversal_budget(Some(known.agent()), listing.rule),

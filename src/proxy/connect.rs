@@ -125,9 +125,14 @@ pub(super) fn note_answer<B>(response: &Response<B>) {
 pub(super) fn was_stale(error: &legacy::Error) -> bool {
     let mut extras = Extensions::new();
     error.connect_info().inspect(|connection| connection.get_extras(&mut extras));
-    let garbled =
-        error.source().and_then(|source| source.downcast_ref::<hyper::Error>()).is_some_and(hyper::Error::is_parse);
-    !garbled && extras.get::<Answered>().is_some_and(|answered| answered.0.load(Relaxed))
+    let answered = |cause: &(dyn Error + 'static)| {
+        let reset = cause
+            .downcast_ref::<h2::Error>()
+            .is_some_and(|error| error.is_reset() && error.reason() != Some(h2::Reason::REFUSED_STREAM));
+        reset || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse)
+    };
+    let was_answered = std::iter::successors(error.source(), |cause| Error::source(*cause)).any(answered);
+    !was_answered && extras.get::<Answered>().is_some_and(|answered| answered.0.load(Relaxed))
 }
 
 pub(super) fn timed_out(error: &legacy::Error) -> bool {

@@ -15,7 +15,7 @@ use crate::credential::{Fetch, Outgoing, Unsigned};
 /// Every caller of the upstream may be waiting for the token.
 const TOKEN_TIMEOUT: Span = Span(std::time::Duration::from_secs(20));
 
-pub(super) async fn sign(mut call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn sign(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let (known, upstream) = (call.known.clone(), call.route.upstream);
     let signer = &known.proxy.keyring.signers[upstream];
     let Call { target, headers, body, .. } = &mut *call;
@@ -29,7 +29,7 @@ pub(super) async fn sign(mut call: Box<Call>, mut next: impl Next<Box<Call>>) ->
         }
     })?;
 
-    let mut reply = next.call(call).await?;
+    let mut reply = next.run(call).await?;
     if reply.status == StatusCode::UNAUTHORIZED {
         signer.turned_away();
     }

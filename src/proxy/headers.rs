@@ -26,6 +26,14 @@ pub(super) fn strip(headers: &mut HeaderMap) {
     }
 }
 
+/// HTTP/2 sends each cookie as a field of its own, and HTTP/1.1 takes one line (RFC 9113, section 8.2.3).
+pub(super) fn join_cookies(headers: &mut HeaderMap) {
+    let cookies: Vec<_> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if let Some(Ok(line)) = (cookies.len() > 1).then(|| HeaderValue::try_from(cookies.join(&b"; "[..]))) {
+        headers.insert(header::COOKIE, line);
+    }
+}
+
 /// Makes a response's headers agree with a body that was decoded and changed.
 pub(super) fn describe_changed_body(headers: &mut HeaderMap) {
     let vouches_for_bytes = |name: &&HeaderName| {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::*;
-use http::header::{AUTHORIZATION, ORIGIN, PROXY_AUTHORIZATION, REFERER};
+use http::header::{ORIGIN, REFERER};
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use smallvec::{SmallVec, smallvec};
@@ -27,10 +27,7 @@ const HEADERS: [&str; 7] = [
 ];
 const PARAMETERS: [&str; 6] = ["access_token", "token", "key", "api_key", "private_token", "X-Amz-Credential"];
 
-pub(super) async fn identify(
-    Visit { exchange, body }: Visit,
-    mut next: impl Next<Identified>,
-) -> Result<Reply, Refusal> {
+pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identified>) -> Result<Reply, Refusal> {
     let head = &exchange.head;
     if head.uri.path() == "/_pagewarden/health"
         && exchange.forwarded.is_none()
@@ -44,19 +41,25 @@ pub(super) async fn identify(
     };
     let caller = exchange.caller.get_or_init(|| caller);
 
+    if caller.searchable().is_some_and(|token| head.uri.path().len() >= token.len() && head.uri.path().contains(token))
+    {
+        return Err(Fault::BadRequest(
+            "The path holds the agent's token, which would reach the API. Send it in a header.",
+        )
+        .into());
+    }
+    let policy = &exchange.proxy.policy;
     let mut headers = head.headers.clone();
     for (name, value) in &head.headers {
-        let is_login = matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION);
-        if caller.is_in(value.as_bytes())
-            || (is_login && candidates(value).iter().any(|candidate| caller.is_in(candidate)))
-        {
+        let carries = carries_in_header(policy, name) && candidates(value).iter().any(|candidate| caller.is(candidate));
+        if carries || caller.is_within(value.as_bytes()) {
             headers.remove(name);
         }
     }
     headers::strip(&mut headers);
-    let target = Parameter::remove(exchange.target(), |field| caller.is_in_field(field)).into_owned();
+    let target = Parameter::remove(exchange.target(), |field| caller.is_in_field(policy, field)).into_owned();
     let agent = caller.agent;
-    next.call(Identified { known: Known { exchange, agent }, target, headers, body }).await
+    next.run(Identified { known: Known { exchange, agent }, target, headers, body }).await
 }
 
 pub(super) struct Caller {
@@ -66,19 +69,27 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    /// The token, unless it is so short that it could stand in innocent text by chance.
+    /// A shorter token could stand in innocent text by chance, so it is looked for only where tokens go.
+    pub(super) const SEARCHABLE: usize = 12;
+
     pub(super) fn searchable(&self) -> Option<&str> {
-        self.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| token.len() >= 12)
+        self.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| token.len() >= Self::SEARCHABLE)
     }
 
-    fn is_in(&self, text: &[u8]) -> bool {
-        let within = |token: &str| text.len() > token.len() && memchr::memmem::find(text, token.as_bytes()).is_some();
+    fn is(&self, text: &[u8]) -> bool {
         self.token.as_ref().is_some_and(|token| token.expose_secret().as_bytes() == text)
-            || self.searchable().is_some_and(within)
     }
 
-    pub(super) fn is_in_field(&self, field: &Parameter<'_>) -> bool {
-        field.value.as_deref().is_some_and(|value| self.is_in(value))
+    fn is_within(&self, text: &[u8]) -> bool {
+        self.searchable()
+            .is_some_and(|token| text.len() >= token.len() && memchr::memmem::find(text, token.as_bytes()).is_some())
+    }
+
+    pub(super) fn is_in_field(&self, policy: &Policy, field: &Parameter<'_>) -> bool {
+        field
+            .value
+            .as_deref()
+            .is_some_and(|value| self.is_within(value) || (self.is(value) && carries_in_query(policy, &field.name)))
     }
 }
 

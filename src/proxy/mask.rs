@@ -23,9 +23,9 @@ const HELD: u64 = 1 << 20;
 /// How much is decoded in one turn.
 const STEP: usize = 64 << 10;
 
-pub(super) async fn mask(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn mask(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let proxy = Arc::clone(&call.known.proxy);
-    let mut reply = next.call(call).await?;
+    let mut reply = next.run(call).await?;
     let Some(mask) = reply.mask.clone() else { return Ok(reply) };
     in_headers(&mask, &mut reply.headers);
 

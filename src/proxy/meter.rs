@@ -7,11 +7,11 @@ use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::audit::Event;
 use crate::paging::Outcome;
-use crate::traversal::{Reason, Receipt, Refused, Settled, Ticket};
+use crate::traversal::{Denial, Reason, Receipt, Refused, Settled, Ticket};
 
-pub(super) async fn meter(mut call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn meter(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let mut reservation = admit(&mut call)?;
-    let result = next.call(call).await;
+    let result = next.run(call).await;
     match &mut reservation {
         Some(reservation) => reservation.settle(result),
         None => result,
@@ -34,9 +34,12 @@ fn admit(call: &mut Call) -> Result<Option<Reservation>, Refusal> {
         Err(Refused { denial, traversal }) => {
             let stamp = traversal.map(|traversal| {
                 *known.about.lock() = Some(traversal.1);
-                Box::new(traversal.0)
+                traversal.0
             });
-            Err(Refusal { fault: denial.into(), stamp })
+            if denial == Denial::StrayCursor {
+                *known.about.lock() = None;
+            }
+            Err(Refusal::stamped(denial, stamp))
         }
     }
 }
@@ -51,7 +54,7 @@ impl Reservation {
     fn settle(&mut self, mut result: Result<Reply, Refusal>) -> Result<Reply, Refusal> {
         let outcome = match &mut result {
             Ok(reply) => reply.outcome.take().unwrap_or(Outcome::Unreadable),
-            Err(refusal) => refusal.fault.outcome(),
+            Err(refusal) => refusal.failure.map_or_else(|| refusal.fault.outcome(), Outcome::Failed),
         };
         let records = if let Outcome::Page(page) = &outcome { Some(page.records) } else { None };
         let resent = self.known.resent.get().is_some();
@@ -62,7 +65,7 @@ impl Reservation {
         let Settled { stamp, receipt, denial } = settled.ok_or(Fault::Unavailable("find this traversal"))?;
 
         match (result, denial) {
-            (_, Some(denial)) => Err(Refusal { fault: denial.into(), stamp: Some(Box::new(stamp)) }),
+            (_, Some(denial)) => Err(Refusal::stamped(denial, Some(stamp))),
             (Ok(mut reply), None) => {
                 (reply.stamp, reply.records) = (Some(stamp), records);
                 reply.delivery = receipt.map(|receipt| Delivery(Some(Box::new((self.known.clone(), receipt)))));
@@ -71,7 +74,7 @@ impl Reservation {
             (Err(Refusal { fault, .. }), None) => {
                 let stamp =
                     if let (_, Reason::UpstreamError) = fault.code() { stamp } else { stamp.refused(fault.code().1) };
-                Err(Refusal { fault, stamp: Some(Box::new(stamp)) })
+                Err(Refusal::stamped(fault, Some(stamp)))
             }
         }
     }

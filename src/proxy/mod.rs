@@ -31,8 +31,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use server::Server;
-use stage::stage;
-use tower::{Service, ServiceBuilder, service_fn};
+use stage::{Next, stage};
+use tower::ServiceBuilder;
 
 use crate::audit::{Event, Journal, RequestId};
 use crate::credential::{Keyring, random};
@@ -41,9 +41,7 @@ use crate::paging::{Digest, Key};
 use crate::policy::{Listen, Mistake, Policy};
 
 /// A request goes down this list, and its response comes back up. The order is a security property.
-fn stack()
--> impl Service<answer::Arrival, Response = http::Response<body::Outgoing>, Error = Infallible, Future: Send> + Clone + Send
-{
+fn stack() -> Next<answer::Arrival, http::Response<body::Outgoing>, Infallible> {
     ServiceBuilder::new()
         // Outermost, so every refusal below is worded, stamped and recorded in one place.
         .layer(stage(answer::answer))
@@ -65,7 +63,7 @@ fn stack()
         .layer(stage(inspect::inspect))
         // Innermost: a refused request never comes near a secret.
         .layer(stage(credential::sign))
-        .service(service_fn(upstream::send))
+        .service(Next::new(upstream::send))
 }
 
 /// What all requests share.

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::body;
 use super::call::{Answer, Identified, Known, Reply};
-use super::identify::Caller;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::audit::Event;
@@ -16,9 +15,9 @@ use crate::traversal::{Report, TraversalId};
 
 const LARGEST_FINDING: bytesize::ByteSize = bytesize::ByteSize::kib(16);
 
-pub(super) async fn serve(request: Identified, mut next: impl Next<Identified>) -> Result<Reply, Refusal> {
+pub(super) async fn serve(request: Identified, next: Next<Identified>) -> Result<Reply, Refusal> {
     if !request.target.starts_with("/_pagewarden/") || request.known.forwarded.is_some() {
-        return next.call(request).await;
+        return next.run(request).await;
     }
     let Identified { known, body, .. } = request;
     let segments: Vec<_> = known.head.uri.path().split('/').skip(2).filter(|segment| !segment.is_empty()).collect();
@@ -58,13 +57,7 @@ async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<T
     let stop = if body.is_empty() { Ok(Stop::default()) } else { serde_json::from_slice(&body) };
     let Stop { finding } =
         stop.map_err(|_| Fault::BadRequest(r#"The body must be empty, or JSON like {"finding": "text"}."#))?;
-    let finding = finding.map(|text| {
-        known
-            .caller
-            .get()
-            .and_then(Caller::searchable)
-            .map_or_else(|| text.clone(), |token| text.replace(token, "[withheld]"))
-    });
+    let finding = finding.map(|text| known.without_tokens(&text).unwrap_or(text));
 
     let event = Event::Stop { request: known.id, run: &known.agent().name, traversal, finding: finding.as_deref() };
     known.proxy.journal.append(&event).map_err(|_| Fault::JOURNAL)?;

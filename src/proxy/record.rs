@@ -6,9 +6,9 @@ use super::stage::Next;
 use crate::audit::Event;
 use crate::paging::Position;
 
-pub(super) async fn record(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn record(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     write(&call).map_err(|_| Fault::JOURNAL)?;
-    next.call(call).await
+    next.run(call).await
 }
 
 fn write(call: &Call) -> std::io::Result<()> {

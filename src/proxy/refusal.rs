@@ -4,7 +4,7 @@
 //! 5xx, and one takes 409 for the last page.
 
 use bytesize::ByteSize;
-use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{RETRY_AFTER, WARNING, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use serde_json::json;
 
@@ -18,6 +18,8 @@ use crate::traversal::{Denial, Reason, Stamp};
 pub(super) struct Refusal {
     pub(super) fault: Fault,
     pub(super) stamp: Option<Box<Stamp>>,
+    /// What the status and headers said, where only the body was at fault.
+    pub(super) failure: Option<Failure>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,7 +97,7 @@ impl Fault {
     pub(super) fn outcome(&self) -> Outcome {
         match self {
             // The proxy's own trouble uses up none of the agent's retries.
-            Self::Unavailable(_) => Outcome::NotAPage,
+            Self::Unavailable(_) | Self::BadRequest(_) => Outcome::Withdrawn,
             Self::Unreachable(_) | Self::Timeout("connect", _) => Outcome::Failed(Failure::Unsent),
             Self::PageTooLarge(_) | Self::OutOfBuffers => Outcome::Failed(Failure::Rejected),
             _ => Outcome::Failed(Failure::Server),
@@ -105,11 +107,15 @@ impl Fault {
 
 impl<T: Into<Fault>> From<T> for Refusal {
     fn from(fault: T) -> Self {
-        Self { fault: fault.into(), stamp: None }
+        Self { fault: fault.into(), stamp: None, failure: None }
     }
 }
 
 impl Refusal {
+    pub(super) fn stamped(fault: impl Into<Fault>, stamp: Option<Stamp>) -> Self {
+        Self { stamp: stamp.map(Box::new), ..fault.into().into() }
+    }
+
     /// A 502 that uses up the last retry says so, and the like.
     pub(super) fn reason(&self) -> Reason {
         self.stamp.as_ref().map_or(self.fault.code().1, |stamp| stamp.reason)
@@ -126,6 +132,10 @@ impl Refusal {
         }
         let mut reply = Answer::json(self.fault.code().0, &body);
         reply.stamp = self.stamp.as_deref().copied();
+        // Some clients show no body that is not in their own API's format, but do show this.
+        if let Ok(warning) = HeaderValue::try_from(format!("299 - {message:?}")) {
+            reply.headers.insert(WARNING, warning);
+        }
         match self.fault {
             Fault::Denied(Denial::Paused { wait }) => reply.headers.insert(RETRY_AFTER, seconds(wait).into()),
             Fault::UnknownAgent | Fault::NotAnonymous => {

@@ -11,9 +11,9 @@ use super::refusal::Refusal;
 use super::stage::Next;
 use crate::paging::{Located, Parameter, is_absolute, link};
 
-pub(super) async fn rewrite(call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn rewrite(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
-    let mut reply = next.call(call).await?;
+    let mut reply = next.run(call).await?;
     let urls = Urls { exchange: &exchange, route: &route };
 
     for (name, value) in &mut reply.headers {

@@ -13,7 +13,6 @@ use rustls::ServerConfig;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tower::Service;
 
 use super::answer::Arrival;
 use super::entrance::Entrance;
@@ -115,9 +114,9 @@ async fn serve(
         };
         socket = Box::new(handshake.inspect_err(distrust).ok()?);
     }
-    let entrance = Arc::new(entrance);
+    let (entrance, stack) = (Arc::new(entrance), stack());
     let service = service_fn(move |request| {
-        stack().call(Arrival { proxy: Arc::clone(&proxy), entrance: Arc::clone(&entrance), request })
+        stack.run(Arrival { proxy: Arc::clone(&proxy), entrance: Arc::clone(&entrance), request })
     });
     let mut http = auto::Builder::new(TokioExecutor::new());
     // Queued writes are what lets a page's buffer see that it was sent.

@@ -26,10 +26,10 @@ pub(super) struct Tunnel {
 }
 
 /// No token is asked for here, as most clients can only send theirs inside. Each request there needs one.
-pub(super) async fn connect(visit: Visit, mut next: impl Next<Visit>) -> Result<Reply, Refusal> {
+pub(super) async fn connect(visit: Visit, next: Next<Visit>) -> Result<Reply, Refusal> {
     let exchange = &visit.exchange;
     if exchange.head.method != Method::CONNECT {
-        return next.call(visit).await;
+        return next.run(visit).await;
     }
     let (proxy, head, entrance) = (&exchange.proxy, &exchange.head, &exchange.entrance);
     let named = Origin {

@@ -22,7 +22,7 @@ pub(super) fn is_wanted(head: &request::Parts) -> bool {
         && head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
 
-pub(super) async fn relay(mut call: Box<Call>, mut next: impl Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn relay(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     let agent = call.known.head.extensions.get::<OnUpgrade>().filter(|_| is_wanted(&call.known.head)).cloned();
     let limit = usize::try_from(call.known.proxy.policy.limits.page.as_u64()).ok();
     if agent.is_some() {
@@ -30,7 +30,7 @@ pub(super) async fn relay(mut call: Box<Call>, mut next: impl Next<Box<Call>>) -
         call.headers.remove(SEC_WEBSOCKET_EXTENSIONS);
         announce(&mut call.headers);
     }
-    let mut reply = next.call(call).await?;
+    let mut reply = next.run(call).await?;
     if reply.status == StatusCode::SWITCHING_PROTOCOLS {
         let sides =
             agent.zip(reply.upgrade.take()).ok_or_else(|| Fault::Broken("it switched protocols unasked".into()))?;

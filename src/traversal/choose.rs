@@ -80,7 +80,21 @@ impl Run {
         }
     }
 
+    /// What the API said of this position in any walk of the query, since starting over must not
+    /// shake it off: the end of its pause, and whether it turned this credential away.
+    pub(super) fn holds(&self, wish: &Wish, position: Position, now: Time) -> (Time, bool) {
+        self.of_query(wish.ask.query).fold((now, false), |(paused_until, denied), other| {
+            let paused_until =
+                if other.paused_at == position { paused_until.max(other.paused_until) } else { paused_until };
+            let holds = other.denied.is_some() && now < other.deadline();
+            (paused_until, denied || (holds && other.chain.mark(position).denied == Some(wish.credential)))
+        })
+    }
+
     fn choose_for_page_one(&self, wish: &Wish, now: Time) -> Result<Choice, Denial> {
+        if wish.strays.iter().any(|cursor| self.index.has_cursor(*cursor)) {
+            return Err(Denial::StrayCursor);
+        }
         let of_query = || self.of_query(wish.ask.query);
         let lacking = || {
             of_query()

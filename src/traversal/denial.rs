@@ -26,7 +26,9 @@ pub(crate) enum Denial {
     PauseTooLong { wait: Duration },
     #[error("The API asked for a pause. Send the same request again in {} s.", seconds(*.wait))]
     Paused { wait: Duration },
-    #[error("Retry budget spent: this page failed {attempts} times. The list is incomplete. Report a partial result.")]
+    #[error(
+        "Retry budget spent: this page was tried {attempts} times. The list is incomplete. Report a partial result."
+    )]
     RetriesSpent { attempts: u64 },
     #[error("Run budget spent: {limit} {unit} in this window, which ends in {} s. Report what was and was not seen.", seconds(*.left))]
     RunSpent { unit: &'static str, limit: u64, left: Duration },
@@ -44,6 +46,10 @@ pub(crate) enum Denial {
         "This cursor belongs to a query with other filters. Send it with the filters of its page one, or start the new query from page one."
     )]
     QueryChanged,
+    #[error(
+        "A filter of this request is a cursor, in a place where the policy's rule does not look for one. Send it where the rule says, or have the rule corrected."
+    )]
+    StrayCursor,
     #[error(
         "Page one of this query was requested ten times in ten seconds and never continued. Follow its continuation, or report a partial result."
     )]
@@ -67,7 +73,7 @@ impl Denial {
             Self::Stopped(reason) => reason,
             Self::PastTheEnd => Reason::AlreadyComplete,
             Self::UnknownCursor => Reason::UnknownCursor,
-            Self::QueryChanged => Reason::QueryChanged,
+            Self::QueryChanged | Self::StrayCursor => Reason::QueryChanged,
             Self::Peeking | Self::StartingOver => Reason::RestartLoop,
             Self::PageSize { .. } => Reason::PageSize,
         }

@@ -113,6 +113,9 @@ impl Traversal {
 
         let evidence = &mut self.evidence;
         evidence.resized |= resized;
+        evidence.started_late |= ticket.ask.may_start_late && place.position == Position::First;
+        let linked = evidence.distinct_pages > 1 && ticket.ask.order == evidence.link_order;
+        evidence.caveats.add(Reason::Gap, ticket.ask.order != self.order && !linked);
         evidence.by_number |= matches!(place.position, Position::Number(_));
         evidence.served = evidence.served.max(page.records);
         // A page of size zero is empty wherever it stands.
@@ -156,7 +159,10 @@ impl Traversal {
             self.chain.end = later;
             return false;
         }
-        self.stop_if(page.contradicts_rule || (later.is_some() && !again), Reason::RuleMismatch);
+        self.stop_if(
+            page.contradicts_rule || self.evidence.started_late || (later.is_some() && !again),
+            Reason::RuleMismatch,
+        );
         // An end that is known to follow page one is not given up for one that may not.
         if place.span.is_some() || self.chain.end.as_ref().is_none_or(|end| end.span.is_none()) {
             self.chain.end = Some(place.clone());
@@ -183,12 +189,13 @@ impl Traversal {
     /// Records every way to go on, even from a loop: the request that takes it is owed that reason.
     fn issue(&mut self, place: &Place, page: &Page, beyond: bool, index: &mut Index, receipt: &mut Receipt) {
         let mut positions = SmallVec::<[Position; 4]>::new();
+        self.evidence.link_order = self.order;
         for next in &page.continuations {
             positions.push(self.position_of(next));
             // A client may also lift the cursor out of a link and add it to its own request.
             positions.extend(Some(next.position).filter(|own| matches!(own, Position::Cursor(_))));
             if let Some(link) = next.link {
-                self.evidence.link_size = link.size;
+                (self.evidence.link_size, self.evidence.link_order) = (link.size, link.order);
                 if link.query != self.query {
                     index.add_link(self.id, &link);
                 }
@@ -247,6 +254,7 @@ impl Traversal {
             Some(Failure::Expired) => Reason::CursorExpired,
             Some(Failure::Throttled { wait }) => {
                 self.paused_until = self.paused_until.max(now + wait.unwrap_or_default());
+                self.paused_at = ticket.position;
                 Reason::Throttled
             }
             Some(_) => Reason::UpstreamError,

@@ -50,6 +50,8 @@ pub(crate) struct Wish {
     /// The id of the traversal, should the request open one.
     pub(crate) id: TraversalId,
     pub(crate) ask: Ask,
+    /// On page one: the cursors that its filters would be.
+    pub(crate) strays: Vec<Digest>,
     pub(crate) habits: Habits,
     pub(crate) about: Arc<About>,
     pub(crate) budget: TraversalBudget,
@@ -105,8 +107,13 @@ impl Run {
         let allowance = self.allowance.at(&terms.budget, now);
         let paid = |query: &Query| query.paid.contains(&(allowance.started, wish.ask.size));
         let charged = position != Position::First || !self.queries.get(&wish.ask.query).is_some_and(paid);
+        let (paused_until, denied) = self.holds(wish, position, now);
         let check = |traversal: &mut Traversal| {
+            traversal.paused_until = traversal.paused_until.max(paused_until);
             traversal.check(wish, position, now)?;
+            if denied {
+                return Err(Denial::AuthFailed);
+            }
             allowance.check(&terms.budget, charged, now).inspect_err(|_| traversal.latest = Reason::RunBudget)?;
             let wait = traversal.paused_until.since(now);
             if wait.is_zero() { Ok(()) } else { Err(Denial::Paused { wait }) }
@@ -168,7 +175,7 @@ impl Run {
         traversal.spent.calls += u64::from(resent);
         traversal.spent.pages += u64::from(matches!(outcome, Outcome::Page(_) | Outcome::Unreadable));
         let rejected = outcome == Outcome::Failed(Failure::Rejected);
-        let is_void = rejected || outcome == Outcome::NotAPage;
+        let is_void = rejected || matches!(outcome, Outcome::NotAPage | Outcome::Withdrawn);
         let (reason, receipt) = match outcome {
             Outcome::Page(page) => {
                 traversal.spent.records += page.records;
@@ -180,7 +187,13 @@ impl Run {
             Outcome::Unreadable => (traversal.take_failure(&ticket, None, now), None),
             Outcome::NotAPage => {
                 traversal.release(&ticket);
+                traversal.evidence.caveats.add(Reason::LostPage, traversal.habits.stateful && !ticket.is_probe);
                 (Reason::NotAPage, None)
+            }
+            Outcome::Withdrawn => {
+                traversal.release(&ticket);
+                traversal.spent.calls -= 1;
+                (Reason::Unavailable, None)
             }
         };
         traversal.probed &= !ticket.is_probe || receipt.is_some();

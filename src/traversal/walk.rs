@@ -31,12 +31,15 @@ pub(super) struct Traversal {
     pub(super) ids: foldhash::HashSet<u64>,
     /// The page size of its first page.
     pub(super) size: Option<u64>,
+    /// The order of repeated filters on the page that opened it.
+    pub(super) order: Option<Digest>,
     /// A request has asked for more than page one.
     pub(super) continued: bool,
     /// The one request past the end has been let through.
     pub(super) probed: bool,
     /// The API's `Retry-After`.
     pub(super) paused_until: Time,
+    pub(super) paused_at: Position,
     /// The version of the credential that the API turned away, until a page comes.
     pub(super) denied: Option<u32>,
     /// What ended it for good. Budgets of pages, records and time show in the counts instead.
@@ -76,7 +79,10 @@ pub(super) struct Evidence {
     pub(super) served: u64,
     /// The page size that the latest next link named.
     pub(super) link_size: Option<u64>,
+    pub(super) link_order: Option<Digest>,
     pub(super) resized: bool,
+    /// Page one may have been a later page.
+    pub(super) started_late: bool,
     /// A page after the first was asked for by number.
     pub(super) by_number: bool,
     pub(super) end_hidden: bool,
@@ -125,6 +131,8 @@ impl Traversal {
             continued: false,
             probed: false,
             paused_until: now,
+            paused_at: Position::First,
+            order: wish.ask.order,
             denied: None,
             stopped: None,
             dead_end: None,
@@ -202,7 +210,12 @@ impl Traversal {
         if is_probe && (self.probed || spent.is_some()) {
             return Err(Denial::PastTheEnd);
         }
-        let barred = self.barred(position, wish.credential).filter(|_| now < self.deadline());
+        // Once a page has failed, calls in flight for it hold its retries.
+        let mark = self.chain.mark(position);
+        let attempts = u64::from(mark.failures) + u64::from(mark.in_flight);
+        let held = (mark.failures > 0 && attempts > u64::from(self.budget.retries))
+            .then_some(Denial::RetriesSpent { attempts });
+        let barred = self.barred(position, wish.credential).or(held).filter(|_| now < self.deadline());
         let wait = self.paused_until.since(now);
         let outlasted =
             (!wait.is_zero() && self.paused_until >= self.deadline()).then_some(Denial::PauseTooLong { wait });

@@ -95,7 +95,7 @@ fn no_secret_token_or_cursor_is_written_down_at_any_log_level() {
         rig.get(&format!("/nowhere/{ADA}?at=hush-3")),
         rig.get("/shop/refunds?page_token=hush-9"),
     ];
-    assert_eq!(replies.each_ref().map(|reply| reply.status), [200, 200, 200, 200, 403, 403, 400, 401, 404, 200]);
+    assert_eq!(replies.each_ref().map(|reply| reply.status), [200, 200, 200, 200, 403, 403, 400, 401, 400, 200]);
     rig.request("POST", &format!("{}/stop", replies[0].report_path())).json(json!({"finding": ADA})).send();
     rig.proxy.signal("TERM");
     rig.proxy.wait();

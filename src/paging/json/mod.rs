@@ -73,6 +73,11 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Whether it is a string, a number or a boolean.
+    pub(crate) fn is_plain(self) -> bool {
+        matches!(self.kind(), Kind::String | Kind::Literal)
+    }
+
     /// Where the value stands in the bytes that were parsed.
     pub(crate) fn span(self) -> Range<usize> {
         self.document.offset + self.start..self.document.offset + self.end

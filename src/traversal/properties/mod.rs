@@ -70,7 +70,7 @@ impl World {
 
     fn send(&mut self, position: Position, size: u64) -> Result<Flight, Denial> {
         let ask =
-            Ask { query: Digest::default(), position, size: Some(size), link: Digest::of(&position), hides_end: false };
+            Ask { query: Digest::default(), position, size: Some(size), link: Digest::of(&position), ..Ask::default() };
         let wish = Wish {
             id: TraversalId(self.requests),
             ask,
@@ -78,6 +78,7 @@ impl World {
             about: Arc::default(),
             budget: self.budget,
             lowering: Lowering::default(),
+            strays: Vec::new(),
             credential: 0,
         };
         let ticket = self.run.admit(&wish, &self.terms, self.now).map_err(|refused| refused.denial)?;
@@ -111,7 +112,7 @@ impl World {
         // Even a call that failed may have moved a position that the server holds.
         if outcome == Outcome::Unreadable {
             self.serve(&flight);
-        } else if outcome == Outcome::Failed(Failure::Server) {
+        } else if matches!(outcome, Outcome::Failed(Failure::Server) | Outcome::NotAPage) {
             self.api.serve(flight.position, flight.size);
         }
         assert_ne!(self.settle(flight.ticket, outcome).stamp.completion, Completion::Complete);
@@ -325,14 +326,14 @@ proptest! {
     ) {
         let budget = TraversalBudget { pages: api.pages(size), ..TraversalBudget::default() };
         let mut world = World::new(api, budget, ample());
-        let mut waiting: Vec<Result<Position, Flight>> = (0..clients).map(|_| Ok(Position::First)).collect();
+        let mut waiting: Vec<(Position, Option<Flight>)> = (0..clients).map(|_| (Position::First, None)).collect();
         let mut turns = turns.into_iter().cycle();
         while let Some(client) = take(&mut waiting, turns.next().unwrap()) {
             match client {
-                Ok(position) => waiting.push(Err(world.send(position, size).unwrap())),
-                Err(flight) => match world.land(flight) {
+                (position, None) => waiting.push((position, Some(world.send(position, size).unwrap()))),
+                (_, Some(flight)) => match world.land(flight) {
                     page if page.is_last => prop_assert_eq!(page.stamp.reason, Reason::EndReached),
-                    page => waiting.push(Ok(page.next)),
+                    page => waiting.push((page.next, None)),
                 },
             }
         }
