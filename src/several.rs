@@ -1,12 +1,14 @@
-//! A policy value that may be written alone or as an array.
+//! Policy values that have a short spelling beside the full one.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::str::FromStr;
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::{Deserialize, Deserializer, de};
 
+/// Written alone or as an array.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Several<T>(pub(crate) Vec<T>);
 
@@ -49,5 +51,32 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Several<T> {
         }
 
         deserializer.deserialize_any(OneOrMore(PhantomData)).map(Self)
+    }
+}
+
+/// A table that has a short form as a string.
+pub(crate) struct TextOrTable<T>(pub(crate) T);
+
+impl<'de, T: Deserialize<'de> + FromStr<Err = String>> Deserialize<'de> for TextOrTable<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + FromStr<Err = String>> de::Visitor<'de> for Either<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string or a table")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+
+        deserializer.deserialize_any(Either(PhantomData)).map(Self)
     }
 }

@@ -51,6 +51,8 @@ pub(crate) enum Event<'a> {
     },
     /// The agent hung up before a page was written, so the verdict of its `response` is withdrawn.
     Undelivered { request: RequestId, traversal: TraversalId },
+    /// A list without a rule was paged by this guess, as the lines of a `[[lists]]` table.
+    Guess { upstream: &'a str, traversal: TraversalId, rule: &'a str, position_seen: bool },
     /// The agent ended a traversal.
     Stop { request: RequestId, run: &'a str, traversal: TraversalId, finding: Option<&'a str> },
 }

@@ -4,10 +4,11 @@
 //! written after a line that a crash tore.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Event;
@@ -89,6 +90,32 @@ impl End {
     }
 }
 
+/// Visits the events of one kind, oldest first. A line that a crash tore is passed over.
+pub(crate) fn read<T: DeserializeOwned>(state_dir: &Path, kind: &str, mut visit: impl FnMut(T)) -> io::Result<()> {
+    let (folder, marker) = (state_dir.join("audit"), format!(r#","event":"{kind}","#));
+    let marker = memchr::memmem::Finder::new(&marker);
+    for path in if folder.exists() { paths(&folder)? } else { Vec::new() } {
+        for line in BufReader::new(File::open(path)?).split(b'\n') {
+            Some(line?)
+                .filter(|line| marker.find(line).is_some())
+                .and_then(|line| serde_json::from_slice(&line).ok())
+                .into_iter()
+                .for_each(&mut visit);
+        }
+    }
+    Ok(())
+}
+
+/// The journal's files, oldest first.
+fn paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl")?.parse::<u64>().ok()).is_some()
+    });
+    paths.sort_unstable();
+    Ok(paths)
+}
+
 /// The `seq` of the last whole line, or 0.
 fn last_seq(folder: &Path) -> io::Result<u64> {
     #[derive(Deserialize)]
@@ -97,13 +124,7 @@ fn last_seq(folder: &Path) -> io::Result<u64> {
         seq: u64,
     }
 
-    let numbered = |path: &PathBuf| {
-        path.file_name().and_then(|name| name.to_str()?.strip_suffix(".jsonl")?.parse::<u64>().ok()).is_some()
-    };
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.retain(numbered);
-    paths.sort_unstable();
-    for path in paths.iter().rev() {
+    for path in paths(folder)?.iter().rev() {
         let (mut file, mut tail) = (File::open(path)?, Vec::new());
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
         file.read_to_end(&mut tail)?;

@@ -7,4 +7,4 @@ mod event;
 mod journal;
 
 pub(crate) use event::{Call, Event, RequestId, Verdict};
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Journal, read};

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Common, Outcome};
 use crate::budget::Span;
 use crate::credential::random;
-use crate::paging::{Key, Numbering, Position, Request};
+use crate::paging::{Key, Listed, Numbering, Position, Request, Route};
 use crate::policy::{Policy, Writes};
 use crate::text::Visible;
 
@@ -55,9 +55,9 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
         .map_err(|_| "the method comes first, as in `explain GET /api/items`")?;
     let headers = headers(arguments)?;
     let request = Request::new(&method, &target, &headers, arguments.data.as_bytes())?;
-    let listing = upstream.lists.find(&request)?;
+    let understood = upstream.lists.understand(&request, &Key::new(random()), &())?;
 
-    let is_read = upstream.is_read(&request, listing.as_ref());
+    let is_read = upstream.is_read(&request, understood.is_read);
     let allowed = is_read || upstream.writes(agent) == Writes::Allow;
     let mut data = json!({"upstream": upstream.name, "agent": agent.map(|agent| &agent.name), "write": !is_read, "allowed": allowed, "rule": null});
     let mut text = format!("Upstream: {} ({})\n", upstream.name, upstream.lists.base);
@@ -73,8 +73,19 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
         }
     )?;
 
-    if let Some(listing) = listing {
-        let (rule, ask) = (listing.rule, listing.ask(&Key::new(random()))?);
+    if understood.tentative.is_some() {
+        writeln!(text, "A list only if the answer has records where the rule says.")?;
+    }
+    let lists: Vec<_> = understood.lists.into_iter().chain(understood.tentative).collect();
+    // In JSON the first list speaks for a query that reads several.
+    for Listed { rule, ask, scope, .. } in lists.iter().rev() {
+        let route = rule
+            .route
+            .iter()
+            .find(|route| route.matches(&method, &request.path).is_some())
+            .or(rule.route.first())
+            .map(Route::to_string)
+            .unwrap_or_default();
         let position = match (ask.position, rule.habits().numbering) {
             (Position::First, _) => "page one".to_owned(),
             (Position::Number(number), Some(Numbering::Pages)) => format!("page {}", number.saturating_add(1)),
@@ -82,8 +93,8 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
             (Position::Cursor(_), _) => "a cursor".to_owned(),
         };
         let budget = policy.traversal_budget(agent, rule);
-        let (scope, deadline) = (listing.scope(&upstream.lists), Span(budget.deadline));
-        writeln!(text, "Rule: {}\nScope: {scope}\nFingerprint: {}\nPosition: {position}", rule.route, ask.query)?;
+        let deadline = Span(budget.deadline);
+        writeln!(text, "Rule: {}\nScope: {scope}\nFingerprint: {}\nPosition: {position}", route, ask.query)?;
         writeln!(text, "Page size: {}", ask.size.map_or("the API's default".to_owned(), |size| size.to_string()))?;
         writeln!(text, "End: {}", rule.end_signal)?;
         writeln!(
@@ -91,15 +102,17 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
             "Traversal budget: {} pages, {} records, {deadline}, {} retries for each page",
             budget.pages, budget.records, budget.retries
         )?;
-        data["rule"] = json!(rule.route.to_string());
+        data["rule"] = json!(route);
         data["scope"] = json!(scope.to_string());
         data["fingerprint"] = json!(ask.query);
         data["position"] = json!(position);
         data["page_size"] = json!(ask.size);
         data["end"] = json!(rule.end_signal);
         data["budget"] = json!({"pages": budget.pages, "records": budget.records, "deadline": deadline.to_string(), "retries": budget.retries});
-    } else {
-        writeln!(text, "Rule: none, so the call costs one request and gets no verdict")?;
+    }
+    if lists.is_empty() {
+        let otherwise = if is_read && upstream.guesses() { ", unless its answer is guessed to be a page" } else { "" };
+        writeln!(text, "Rule: none, so the call costs one request and gets no verdict{otherwise}")?;
     }
 
     let run = agent.map_or(policy.run_budget, |agent| agent.run_budget);

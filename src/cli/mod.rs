@@ -4,8 +4,10 @@ mod check;
 mod env;
 mod explain;
 mod init;
+mod profiles;
 mod secret;
 mod serve;
+mod suggest;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -57,6 +59,10 @@ enum Command {
     Check(check::Arguments),
     /// Show the rule, fingerprint and budget for a request, without sending it
     Explain(explain::Arguments),
+    /// List the shipped profiles, or print one
+    Profiles(profiles::Arguments),
+    /// Print list rules for the lists that the proxy has had to guess at
+    Suggest,
     /// Run the proxy until SIGTERM or SIGINT
     Serve,
     /// Keep secrets in the encrypted vault
@@ -77,6 +83,8 @@ pub fn main() -> ExitCode {
         Command::Init(arguments) => init::run(&common, &arguments),
         Command::Check(arguments) => check::run(&common, &arguments),
         Command::Explain(arguments) => explain::run(&common, &arguments),
+        Command::Profiles(arguments) => profiles::run(&common, &arguments),
+        Command::Suggest => suggest::run(&common),
         Command::Serve => serve::run(&common),
         Command::Secret(command) => secret::run(&common, &command),
         Command::Env => env::print_variables(&common),

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::Method;
 use http::header::RANGE;
 use smallvec::SmallVec;
 
 use super::json::Document;
+use super::places::Places;
 use super::request::{Malformed, Parameter, Request};
 use super::route::Captures;
 use super::rule::{Numbering, Rule};
 use super::scope::Scope;
 use super::selector::{InRequest, Value};
-use super::{Digest, Key, Lists, MAX_CURSOR};
+use super::{Digest, Key, Lists, MAX_CURSOR, Route};
 
 /// Which part of a list is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -51,7 +51,8 @@ pub(crate) struct Ask {
 /// A request and the rule that it falls under.
 #[derive(Debug)]
 pub(crate) struct Listing<'a> {
-    pub(crate) rule: &'a Arc<Rule>,
+    pub(super) rule: Arc<Rule>,
+    pub(super) route: Option<&'a Route>,
     pub(super) request: &'a Request<'a>,
     pub(super) captures: Captures<'a>,
     pub(super) way: Way,
@@ -61,6 +62,8 @@ pub(crate) struct Listing<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Way {
     Route,
+    /// On a route that takes the cursor alone.
+    Continued,
     /// A page linked to this path, which no route matches.
     Link {
         is_position: bool,
@@ -69,7 +72,9 @@ pub(super) enum Way {
 
 impl Listing<'_> {
     pub(crate) fn ask(&self, key: &Key) -> Result<Ask, Malformed> {
-        self.check_placement()?;
+        if !self.rule.guessed {
+            self.check_placement()?;
+        }
         let (query, position) = (self.fingerprint(), self.position(key)?);
         let link = key.digest(&(query, position));
         let ranged = self.request.headers.contains_key(RANGE)
@@ -88,15 +93,18 @@ impl Listing<'_> {
             size: self.size()?,
             link,
             hides_end: ranged || masked,
-            may_start_late: position == Position::First && self.has_stray_position(),
+            may_start_late: position == Position::First && !self.rule.guessed && self.has_stray_position(),
             order: self.order(),
         })
     }
 
     /// The query in words, with no position in it.
     pub(crate) fn scope(&self, lists: &Lists) -> Scope {
-        let secret_path = self.way == (Way::Link { is_position: true }) || self.rule.has_cursor_in_path();
-        let path = if secret_path { self.rule.route.path() } else { self.request.raw_path };
+        let route = match self.way {
+            Way::Link { is_position: true } => self.rule.route.first(),
+            _ => self.route.filter(|route| self.rule.has_cursor_in(route)),
+        };
+        let path = route.map_or(self.request.raw_path, Route::path);
         Scope::new(
             lists,
             self.request.method,
@@ -118,12 +126,26 @@ impl Listing<'_> {
         };
         let (page, offset) =
             (number(&self.rule.page, Numbering::Pages)?, number(&self.rule.offset, Numbering::Offsets)?);
-        let is_first = |cursor: &[u8]| self.rule.first_cursor.as_ref().is_some_and(|first| first.as_bytes() == cursor);
-        match self.value(&self.rule.cursor)?.map(|(_, value)| value.text()).filter(|cursor| !is_first(cursor)) {
+        match self.cursor()? {
             None if self.rule.page.is_empty() || offset == 0 => Ok(Position::numbered(page.max(offset))),
             // A number beside a cursor may skip records, so together they are another cursor.
             cursor => self.rule.cursor_at(key, &cursor.unwrap_or_default(), [page, offset]),
         }
+    }
+
+    pub(super) fn has_cursor(&self) -> Result<bool, Malformed> {
+        Ok(self.cursor()?.is_some())
+    }
+
+    fn cursor(&self) -> Result<Option<Cow<'_, [u8]>>, Malformed> {
+        let places = &self.rule.cursor;
+        if !places.is_whole(false) {
+            self.value(places)?;
+        }
+        let parts =
+            places.iter().map(|at| self.request.look(at, &self.captures).map_err(|_| Malformed::TwoValues(at.clone())));
+        let is_first = |cursor: &[u8]| self.rule.first_cursor.as_ref().is_some_and(|first| first.as_bytes() == cursor);
+        Ok(self.rule.cursor_of(places, parts.collect::<Result<_, _>>()?).filter(|cursor| !is_first(cursor)))
     }
 
     fn size(&self) -> Result<Option<u64>, Malformed> {
@@ -159,18 +181,18 @@ impl Listing<'_> {
                 .filter(|(name, _)| !self.rule.unfiltered().any(|at| matches!(at, InRequest::Path(own) if own == name)))
                 .map(|(_, text)| &**text)
                 .collect(),
+            Way::Continued => return self.rule.continued_query(),
             Way::Link { .. } => self.request.path.segments().iter().map(|segment| &**segment).collect(),
         };
         let mut fields: Vec<_> = self.fields().collect();
         fields.sort_unstable();
         let opaque = self.request.json.is_none() && !self.reads_form();
         let body = if opaque { Some(self.request.body.into()) } else { self.json_filters().map(Cow::from) };
-        let method = if self.request.method == Method::HEAD { &Method::GET } else { self.request.method };
         let headers: Vec<_> = self.scoped_headers().collect();
         Digest::of(&(
             self.rule.identity,
-            self.way == Way::Route,
-            method.as_str(),
+            self.route.map(Route::path),
+            self.request.list_method().as_str(),
             path,
             fields,
             headers,
@@ -216,6 +238,31 @@ impl Listing<'_> {
 }
 
 impl Rule {
+    /// The text of a cursor from what was found at each of its places; `None` if there is none.
+    pub(super) fn cursor_of<'v, T>(
+        &self,
+        places: &Places<T>,
+        found: SmallVec<[Option<Value<'v>>; 2]>,
+    ) -> Option<Cow<'v, [u8]>> {
+        let filled = found.iter().flatten().find(|value| self.blank_cursor || !value.is_blank())?;
+        if !places.is_whole(false) {
+            return Some(filled.text());
+        }
+        Some(
+            found
+                .iter()
+                .map(|part| part.as_ref().map(Value::text).unwrap_or_default())
+                .collect::<Vec<_>>()
+                .join(&0)
+                .into(),
+        )
+    }
+
+    /// Stands for the query of every request that carries a cursor alone.
+    pub(super) fn continued_query(&self) -> Digest {
+        Digest::of(&(self.identity, "continued"))
+    }
+
     /// The position that a cursor's text stands for, with the page and offset sent beside it.
     pub(super) fn cursor_at(&self, key: &Key, text: &[u8], numbers: [u64; 2]) -> Result<Position, Malformed> {
         if text.len() > MAX_CURSOR {
@@ -224,7 +271,9 @@ impl Rule {
         // An object is the same cursor when it travels as text in a query.
         let mut text = Document::parse(text).map_or(Cow::from(text), |json| json.root().canonical(&[]).into());
         // A `+` that the client did not escape arrives as a blank.
-        if text.contains(&b' ') && self.cursor.iter().any(|at| matches!(at, InRequest::Query(_) | InRequest::Form(_))) {
+        if text.contains(&b' ')
+            && (self.guessed || self.cursor.iter().any(|at| matches!(at, InRequest::Query(_) | InRequest::Form(_))))
+        {
             text.to_mut().iter_mut().filter(|byte| **byte == b' ').for_each(|byte| *byte = b'+');
         }
         Ok(Position::Cursor(key.digest(&(self.identity, text, numbers))))

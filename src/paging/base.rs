@@ -63,6 +63,15 @@ impl BaseUrl {
     /// Resolves `reference`, found in the answer to `target`.
     pub(crate) fn locate(&self, reference: &str, target: &str) -> Located {
         let reference = reference.trim();
+        let here = after_scheme(reference)
+            .and_then(|rest| rest.strip_prefix(self.authority.as_str()))
+            .is_some_and(|rest| rest.starts_with('/'));
+        if let Some(rest) = own_target(reference)
+            .filter(|_| here && reference.starts_with("http"))
+            .and_then(|target| self.rest_of(target))
+        {
+            return Located::Inside(rest.to_owned());
+        }
         let resolved = self.url.join(&["/.", self.path(), target].concat()).and_then(|current| current.join(reference));
         let Ok(url) = resolved else { return Located::Outside(reference.to_owned()) };
         let here = matches!(url.scheme(), "http" | "https")

@@ -16,7 +16,7 @@ pub(crate) struct Link<'a> {
 
 impl<'a> Link<'a> {
     /// Of a repeated parameter the first counts (section 3.3).
-    fn parameter(&self, wanted: &str) -> Option<&'a str> {
+    pub(super) fn parameter(&self, wanted: &str) -> Option<&'a str> {
         self.parameters.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| *value)
     }
 

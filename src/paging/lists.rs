@@ -4,96 +4,272 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use http::Method;
+use serde::Deserialize;
 
 use super::ask::{Listing, Way};
+use super::condition::Condition;
+use super::graphql::Endpoint;
 use super::request::{Malformed, Request};
+use super::route::Captures;
 use super::selector::{Ambiguous, InRequest};
-use super::{BaseUrl, Digest, Path, Rule};
+use super::{Ask, BaseUrl, Digest, Key, Path, Position, Route, Rule, Scope};
+use crate::several::Several;
 
 #[derive(Debug)]
 pub(crate) struct Lists {
     pub(crate) base: BaseUrl,
     /// In the order they are tried.
     pub(crate) rules: Vec<Arc<Rule>>,
+    pub(crate) graphql: Vec<Endpoint>,
+    /// Of the rules that are derived from this upstream's traffic.
+    pub(super) identity: Digest,
     cursor_names: BTreeSet<String>,
 }
 
-/// A path that no route matches, but to which a page has linked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A path that is known to be a list's only from the traffic: a page linked to it, or it answered with one.
+#[derive(Clone, Debug)]
 pub(crate) struct LinkedPath {
     pub(crate) path: Digest,
-    pub(super) rule: Digest,
-    /// The link carried no position that the rule can read, so the path may be one.
+    pub(super) rule: Arc<Rule>,
+    /// A link to it carried no position that the rule can read, so the path may be one.
     pub(super) is_position: bool,
 }
 
-impl Lists {
-    pub(crate) fn new(base: BaseUrl, rules: Vec<Arc<Rule>>) -> Self {
-        let names = rules.iter().flat_map(|rule| &*rule.cursor).filter_map(|at| match at {
-            InRequest::Query(name) | InRequest::Form(name) => Some(name),
-            InRequest::Body(pointer) => pointer.steps().last(),
-            InRequest::Path(_) | InRequest::Header(_) => None,
-        });
-        Self { base, cursor_names: names.cloned().collect(), rules }
+/// What a run has learned, as far as the reading of a request depends on it.
+pub(crate) trait Learned {
+    fn path(&self, path: &dyn Fn() -> Digest) -> Option<LinkedPath>;
+    fn was_issued(&self, cursor: Digest) -> bool;
+}
+
+/// A request that no run has come before.
+impl Learned for () {
+    fn path(&self, _: &dyn Fn() -> Digest) -> Option<LinkedPath> {
+        None
     }
 
-    /// The first rule whose route and `when` fit.
-    pub(crate) fn find<'a>(&'a self, request: &'a Request<'a>) -> Result<Option<Listing<'a>>, Malformed> {
-        let overrides: Vec<_> = request.overrides().filter_map(|name| Method::from_bytes(&name).ok()).collect();
-        for rule in &self.rules {
-            let mut methods = [request.method].into_iter().chain(&overrides);
-            let Some(captures) = methods.find_map(|method| rule.route.matches(method, &request.path)) else { continue };
-            if let Some(when) = &rule.when {
-                let look = |at: &InRequest| request.look(at, &captures);
-                match when.holds(&look) {
-                    Ok(true) => {}
-                    Ok(false) => continue,
-                    Err(Ambiguous) => {
-                        let doubled = when.selectors().into_iter().find(|at| look(at).is_err());
-                        return Err(doubled.map_or(Malformed::Body, |at| Malformed::TwoValues(at.clone())));
-                    }
-                }
+    fn was_issued(&self, _: Digest) -> bool {
+        false
+    }
+}
+
+/// One list that a request reads.
+#[derive(Debug)]
+pub(crate) struct Listed {
+    pub(crate) rule: Arc<Rule>,
+    pub(crate) ask: Ask,
+    pub(crate) scope: Scope,
+    /// On page one: the cursors that its filters would be.
+    pub(crate) strays: Vec<Digest>,
+    /// For the run to remember, where no route says for sure that the path is a list's.
+    pub(crate) path: Option<LinkedPath>,
+}
+
+/// What the rules make of a request.
+#[derive(Debug, Default)]
+pub(crate) struct Understanding {
+    /// Several, for a GraphQL query with several connections.
+    pub(crate) lists: Vec<Listed>,
+    /// A list, if the answer bears that out.
+    pub(crate) tentative: Option<Listed>,
+    /// Whether a rule or a GraphQL query shows it to be a read, or to be a write.
+    pub(crate) is_read: Option<bool>,
+}
+
+impl Lists {
+    pub(crate) fn new(upstream: &str, base: BaseUrl, rules: Vec<Arc<Rule>>, graphql: Vec<Endpoint>) -> Self {
+        let cursor_names = rules
+            .iter()
+            .flat_map(|rule| &*rule.cursor)
+            .filter_map(InRequest::name)
+            .map(str::to_ascii_lowercase)
+            .collect();
+        Self { identity: Digest::of(&(upstream, base.to_string(), &graphql)), base, cursor_names, rules, graphql }
+    }
+
+    pub(crate) fn understand(
+        &self,
+        request: &Request<'_>,
+        key: &Key,
+        learned: &impl Learned,
+    ) -> Result<Understanding, Malformed> {
+        if let Some(endpoint) = self.endpoint(request) {
+            let lists = endpoint.read(self, request, key)?;
+            let is_query =
+                lists.is_some() && endpoint.route.iter().any(|route| route.fits(request.method, &request.path));
+            return Ok(Understanding { is_read: Some(is_query), lists: lists.unwrap_or_default(), tentative: None });
+        }
+        let linked = || learned.path(&|| self.path_of(request));
+        let Some(listing) =
+            self.find(request)?.or_else(|| Some(linked()?.listing(request, key, &|cursor| learned.was_issued(cursor))))
+        else {
+            return Ok(Understanding::default());
+        };
+        // A rule for `*` meters every method, and vouches for none.
+        let is_read = listing
+            .route
+            .is_some_and(|route| route.names_method() && route.fits(request.method, &request.path))
+            .then_some(true);
+        Ok(match self.listed(&listing, key) {
+            // What may be no list at all is not held to a list's manners.
+            Err(Malformed::NotANumber(..)) if listing.rule.is_unsure() => {
+                Understanding { is_read, ..Understanding::default() }
             }
-            return Ok(Some(Listing { rule, request, captures, way: Way::Route }));
+            Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && linked().is_none() => {
+                Understanding { is_read, tentative: Some(listed), lists: Vec::new() }
+            }
+            listed => Understanding { is_read, lists: vec![listed?], tentative: None },
+        })
+    }
+
+    pub(crate) fn listed(&self, listing: &Listing<'_>, key: &Key) -> Result<Listed, Malformed> {
+        let (rule, ask) = (Arc::clone(&listing.rule), listing.ask(key)?);
+        let path = rule.is_unsure().then(|| LinkedPath {
+            path: self.path_of(listing.request),
+            rule: Arc::clone(&rule),
+            is_position: false,
+        });
+        let strays = if ask.position == Position::First { listing.strays(key) } else { Vec::new() };
+        Ok(Listed { rule, ask, scope: listing.scope(self), strays, path })
+    }
+
+    fn endpoint(&self, request: &Request<'_>) -> Option<&Endpoint> {
+        self.graphql.iter().find(|endpoint| {
+            endpoint.route.iter().any(|route| route.has_path(&request.path)) && request.method != Method::OPTIONS
+        })
+    }
+
+    /// The first rule whose route and `when` fit, or that takes a cursor alone on this route.
+    pub(super) fn find<'a>(&'a self, request: &'a Request<'a>) -> Result<Option<Listing<'a>>, Malformed> {
+        let overrides: Vec<_> = request.overrides().filter_map(|name| Method::from_bytes(&name).ok()).collect();
+        let matching = |routes: &'a [Route]| {
+            let methods = || [request.method].into_iter().chain(&overrides);
+            routes
+                .iter()
+                .find_map(|route| Some((route, methods().find_map(|method| route.matches(method, &request.path))?)))
+        };
+        for rule in &self.rules {
+            let listing =
+                |(route, captures), way| Listing { rule: Arc::clone(rule), route: Some(route), request, captures, way };
+            if let Some(listing) = matching(&rule.continues).map(|found| listing(found, Way::Continued))
+                && listing.has_cursor()?
+            {
+                return Ok(Some(listing));
+            }
+            if let Some(found) = matching(&rule.route)
+                && holds(rule.when.as_ref(), request, &found.1)?
+            {
+                return Ok(Some(listing(found, Way::Route)));
+            }
         }
         Ok(None)
     }
 
     /// Whether a rule could fit once the body is known. `request` has none yet.
     pub(crate) fn may_fit(&self, request: &Request<'_>) -> bool {
-        let in_body = |at: &&InRequest| matches!(at, InRequest::Body(_) | InRequest::Form(_));
-        let depends_on_body = |rule: &Arc<Rule>| {
-            rule.route.matches(request.method, &request.path).is_some()
-                && rule.when.as_ref().is_some_and(|when| when.selectors().iter().any(in_body))
-        };
-        !matches!(self.find(request), Ok(None)) || self.rules.iter().any(depends_on_body)
-    }
-
-    /// Puts a request under the rule of the page that linked to its path.
-    pub(crate) fn follow<'a>(&'a self, request: &'a Request<'a>, linked: LinkedPath) -> Option<Listing<'a>> {
-        let rule = self.rules.iter().find(|rule| rule.identity == linked.rule)?;
-        Some(Listing { rule, request, captures: Vec::new(), way: Way::Link { is_position: linked.is_position } })
+        let matches =
+            |routes: &[Route]| routes.iter().any(|route| route.matches(request.method, &request.path).is_some());
+        let depends_on_body =
+            |rule: &Arc<Rule>| matches(&rule.continues) || (matches(&rule.route) && reads_body(rule.when.as_ref()));
+        self.endpoint(request).is_some()
+            || !matches!(self.find(request), Ok(None))
+            || self.rules.iter().any(depends_on_body)
     }
 
     /// What to show in place of a path that may hold a cursor.
     pub(crate) fn route_hiding_cursor(&self, path: &Path<'_>) -> Option<&str> {
-        self.rules
-            .iter()
-            .find(|rule| rule.has_cursor_in_path() && rule.route.has_path(path))
-            .map(|rule| rule.route.path())
+        let mut routes = self.rules.iter().flat_map(|rule| rule.routes().filter(|route| rule.has_cursor_in(route)));
+        routes.find(|route| route.has_path(path)).map(Route::path)
     }
 
     /// Whether some rule takes a cursor under this name, in any letter case.
     pub(super) fn names_cursor(&self, name: &[u8]) -> bool {
-        self.cursor_names.iter().any(|known| {
-            known.as_bytes().eq_ignore_ascii_case(name.split(|&byte| byte == b'[').next().unwrap_or(name))
-                || known.as_bytes().eq_ignore_ascii_case(name)
-        })
+        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+        self.cursor_names.contains(&name)
+            || name.split_once('[').is_some_and(|(stem, _)| self.cursor_names.contains(stem))
     }
 
-    /// The fingerprint of a request's path, by which a [`LinkedPath`] is looked up.
-    pub(crate) fn path_of(&self, request: &Request<'_>) -> Digest {
+    /// The fingerprint by which a [`LinkedPath`] is looked up.
+    pub(super) fn path_of(&self, request: &Request<'_>) -> Digest {
         let segments: Vec<_> = request.path.segments().iter().map(|segment| segment.to_ascii_lowercase()).collect();
-        Digest::of(&(self.rules.first().map(|rule| rule.identity), segments))
+        Digest::of(&(self.identity, request.list_method().as_str(), segments))
     }
+}
+
+impl LinkedPath {
+    /// Puts a request under the rule that its path is known by.
+    pub(super) fn listing<'a>(
+        self,
+        request: &'a Request<'a>,
+        key: &Key,
+        is_issued: &dyn Fn(Digest) -> bool,
+    ) -> Listing<'a> {
+        if self.rule.guessed {
+            return self.rule.fit_to(request, key, is_issued);
+        }
+        Listing {
+            rule: self.rule,
+            route: None,
+            request,
+            captures: Vec::new(),
+            way: Way::Link { is_position: self.is_position },
+        }
+    }
+}
+
+/// Some routes, and perhaps a condition: `"POST /search"`, or `{ route = "POST /", when = ... }`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Calls {
+    route: Several<Route>,
+    when: Option<Condition<InRequest>>,
+}
+
+impl Calls {
+    /// Whether the request, under `method`, is surely one of these.
+    pub(crate) fn include(&self, method: &Method, request: &Request<'_>) -> bool {
+        let mut fitting = self
+            .route
+            .iter()
+            .filter(|route| route.fits(method, &request.path))
+            .filter_map(|route| route.matches(method, &request.path));
+        fitting.any(|captures| holds(self.when.as_ref(), request, &captures) == Ok(true))
+    }
+
+    /// Whether any server could take the request for one of these.
+    pub(crate) fn may_include(&self, request: &Request<'_>) -> bool {
+        let mut matching = self.route.iter().filter_map(|route| route.matches(request.method, &request.path));
+        matching.any(|captures| holds(self.when.as_ref(), request, &captures) != Ok(false))
+    }
+
+    pub(crate) fn depend_on_body(&self, request: &Request<'_>) -> bool {
+        reads_body(self.when.as_ref())
+            && self.route.iter().any(|route| route.matches(request.method, &request.path).is_some())
+    }
+}
+
+impl std::str::FromStr for Calls {
+    type Err = String;
+
+    fn from_str(route: &str) -> Result<Self, String> {
+        Ok(Self { route: Several(vec![route.parse()?]), when: None })
+    }
+}
+
+fn holds(
+    when: Option<&Condition<InRequest>>,
+    request: &Request<'_>,
+    captures: &Captures<'_>,
+) -> Result<bool, Malformed> {
+    let Some(when) = when else { return Ok(true) };
+    let look = |at: &InRequest| request.look_warily(at, captures);
+    when.holds(&look).map_err(|Ambiguous| {
+        when.selectors()
+            .into_iter()
+            .find(|at| look(at).is_err())
+            .map_or(Malformed::Body, |at| Malformed::TwoValues(at.clone()))
+    })
+}
+
+fn reads_body(when: Option<&Condition<InRequest>>) -> bool {
+    when.is_some_and(|when| when.selectors().iter().any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_))))
 }

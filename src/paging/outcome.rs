@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Digest, LinkedPath, Position};
 
 /// What came of one call for a page.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Outcome {
     Page(Page),
     Failed(Failure),
@@ -15,6 +15,8 @@ pub(crate) enum Outcome {
     Unreadable,
     /// A redirect, a 304, or the answer to a HEAD.
     NotAPage,
+    /// A sound answer from what turns out to be no list.
+    NotAList,
     /// The proxy could not make the call, through no fault of the API or the agent.
     Withdrawn,
 }
@@ -34,7 +36,7 @@ pub(crate) enum Failure {
     Rejected,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Page {
     pub(crate) records: u64,
     /// One for each record that has an id.
@@ -47,6 +49,10 @@ pub(crate) struct Page {
     /// The page plainly shows more, in a place that the rule does not mention.
     pub(crate) contradicts_rule: bool,
     pub(crate) truncated: bool,
+    /// A GraphQL connection other than this list has more than the answer shows.
+    pub(crate) nested_truncated: bool,
+    /// The number of records at which the API stops without a word.
+    pub(crate) cap: Option<u64>,
     pub(crate) total: Option<u64>,
     pub(crate) snapshot: Option<Digest>,
 }
@@ -63,14 +69,14 @@ pub(crate) enum Ending {
     Never,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) struct Continuation {
     pub(crate) position: Position,
     pub(crate) link: Option<IssuedLink>,
 }
 
 /// A next URL, as the request that follows it will be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) struct IssuedLink {
     pub(crate) query: Digest,
     /// Equal to the `link` of that request's `Ask`.

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode;
 
 use super::json::Document;
 use super::route::{Captures, Path};
-use super::selector::{Found, InRequest, Value};
+use super::selector::{Ambiguous, Found, InRequest, Value};
 
 /// Each field takes far more memory than its text.
 const MAX_FIELDS: usize = 50_000;
@@ -30,6 +30,8 @@ pub(crate) enum Malformed {
     LongCursor,
     #[error("The form has more than {MAX_FIELDS} fields. Send fewer.")]
     ManyFields,
+    #[error("The GraphQL query {0}. Send a simpler one.")]
+    Graphql(&'static str),
     #[error(
         "The body of this list request cannot be read. Send it uncompressed, as the JSON or form that the API takes."
     )]
@@ -40,6 +42,7 @@ pub(crate) enum Malformed {
 #[derive(Debug)]
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a Method,
+    pub(super) target: &'a str,
     pub(super) raw_path: &'a str,
     pub(crate) path: Path<'a>,
     pub(super) query: Vec<Parameter<'a>>,
@@ -72,6 +75,7 @@ impl<'a> Request<'a> {
         }
         Ok(Self {
             method,
+            target,
             raw_path,
             path: Path::parse(raw_path).ok_or(Malformed::DotSegment)?,
             query: Parameter::all(query.as_bytes()),
@@ -95,6 +99,25 @@ impl<'a> Request<'a> {
             .filter(|(name, _)| &**name == b"_method")
             .map(|(_, value)| value.text());
         in_headers.chain(in_fields).chain(in_json)
+    }
+
+    /// HEAD asks about the same list as GET.
+    pub(super) fn list_method(&self) -> &Method {
+        if self.method == Method::HEAD { &Method::GET } else { self.method }
+    }
+
+    /// Like `look`, but a field must agree with its namesake in the other of query and form: a server
+    /// that merges the two would otherwise run one operation while the policy judged another.
+    pub(super) fn look_warily<'v>(&'v self, selector: &InRequest, captures: &'v Captures<'_>) -> Found<'v> {
+        let found = self.look(selector, captures)?;
+        if let (InRequest::Query(name) | InRequest::Form(name), Some(value)) = (selector, &found) {
+            let mut namesakes =
+                self.query.iter().chain(&self.form).filter(|field| field.name.eq_ignore_ascii_case(name.as_bytes()));
+            if namesakes.any(|field| field.value.as_deref().unwrap_or_default() != &*value.text()) {
+                return Err(Ambiguous);
+            }
+        }
+        Ok(found)
     }
 
     pub(super) fn look<'v>(&'v self, selector: &InRequest, captures: &'v Captures<'_>) -> Found<'v> {

@@ -6,12 +6,15 @@ use http::header::{LINK, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 
 use super::json::Node;
-use super::link;
 use super::selector::{Ambiguous, Found, InResponse, Value};
+use super::{Request, link};
 use crate::clock::Time;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Response<'a> {
+    pub(super) request: &'a Request<'a>,
+    /// Records on the page, once they have been read.
+    pub(super) count: u64,
     pub(super) status: &'a StatusCode,
     pub(super) headers: &'a HeaderMap,
     pub(super) body: Option<Node<'a>>,
@@ -26,7 +29,9 @@ impl<'a> Response<'a> {
             InResponse::Header(name) => {
                 return Value::agreed(self.headers.get_all(name).iter().map(|value| value.as_bytes()));
             }
-            InResponse::Link(relation) => return self.link(relation),
+            InResponse::Link(relation, parameter) => return self.link(relation, parameter.as_deref()),
+            InResponse::Count => return Ok(Some(Value::Text(self.count.to_string().into_bytes().into()))),
+            InResponse::Request(at) => return self.request.look(at, const { &Vec::new() }),
             InResponse::Body(pointer) => (self.body, pointer),
             InResponse::FirstRecord(pointer) => (self.first_record, pointer),
             InResponse::LastRecord(pointer) => (self.last_record, pointer),
@@ -44,13 +49,15 @@ impl<'a> Response<'a> {
         Ok(None)
     }
 
-    fn link(&self, relation: &str) -> Found<'a> {
+    fn link(&self, relation: &str, parameter: Option<&str>) -> Found<'a> {
         let mut targets = Vec::new();
         for line in self.headers.get_all(LINK) {
             let links = link::parse(line.as_bytes()).ok_or(Ambiguous)?;
             // An empty target is a reference to the page itself, and not the absence of a link.
             let target = |link: &link::Link<'a>| if link.target.is_empty() { b"#" } else { link.target.as_bytes() };
-            targets.extend(links.iter().filter(|link| link.has_relation(relation)).map(target));
+            targets.extend(links.iter().filter(|link| link.has_relation(relation)).filter_map(|link| {
+                parameter.map_or(Some(target(link)), |name| link.parameter(name).map(str::as_bytes))
+            }));
         }
         Value::agreed(targets)
     }

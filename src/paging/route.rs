@@ -113,7 +113,7 @@ impl Route {
     }
 
     /// The pattern, as it was written.
-    pub(super) fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &str {
         self.text.split_whitespace().nth(1).unwrap_or_default()
     }
 

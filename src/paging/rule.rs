@@ -7,19 +7,31 @@ use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
 use super::condition::Condition;
+use super::graphql::Watched;
+pub(super) use super::places::Places;
 use super::selector::{InRequest, InResponse, Pointer};
-use super::{BaseUrl, Digest, Route};
+use super::{BaseUrl, Digest, Format, Route};
 use crate::budget::TraversalTable;
 use crate::several::Several;
 
 /// See `docs/policy.md` for the meaning of each key.
-#[derive(Clone, Debug, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
-    pub(crate) route: Route,
+    pub(crate) route: Several<Route>,
+    #[serde(default)]
+    pub(super) continues: Several<Route>,
+    #[serde(default)]
+    pub(crate) format: Format,
+    #[serde(default)]
+    pub(super) tentative: bool,
+    pub(super) confirmed: Option<bool>,
+    pub(super) cap: Option<u64>,
+    #[serde(default)]
+    pub(super) blank_cursor: bool,
     pub(crate) when: Option<Condition<InRequest>>,
     #[serde(default)]
-    pub(super) cursor: Several<InRequest>,
+    pub(super) cursor: Places<InRequest>,
     #[serde(default)]
     pub(super) page: Several<InRequest>,
     #[serde(default)]
@@ -30,13 +42,13 @@ pub(crate) struct Rule {
     #[serde(default)]
     pub(super) size: Several<InRequest>,
     pub(crate) max_size: Option<u64>,
-    pub(super) records: InResponse,
+    pub(super) records: Several<InResponse>,
     #[serde(default)]
     pub(super) records_optional: bool,
     #[serde(default)]
-    pub(super) id: Several<Pointer>,
+    pub(super) id: Places<Pointer>,
     #[serde(default)]
-    pub(super) next: Several<InResponse>,
+    pub(super) next: Places<InResponse>,
     #[serde(default)]
     pub(super) next_url: Several<InResponse>,
     pub(super) end: End,
@@ -50,13 +62,13 @@ pub(crate) struct Rule {
     #[serde(default)]
     pub(super) snapshot: Several<InResponse>,
     #[serde(default)]
-    empty_pages: bool,
+    pub(super) empty_pages: bool,
     #[serde(default)]
-    stateful: bool,
+    pub(super) stateful: bool,
     #[serde(default)]
-    resume: bool,
+    pub(super) resume: bool,
     #[serde(default)]
-    duplicates: Duplicates,
+    pub(super) duplicates: Duplicates,
     #[serde(default)]
     pub(super) scope: Several<InRequest>,
     #[serde(default)]
@@ -66,18 +78,26 @@ pub(crate) struct Rule {
     /// Names this rule of this upstream. It is part of every query's fingerprint.
     #[serde(skip)]
     pub(super) identity: Digest,
+    #[serde(skip)]
+    pub(super) guessed: bool,
+    /// The GraphQL connection that the rule was derived for, and the others of its query.
+    #[serde(skip)]
+    pub(super) connection: Option<Arc<Watched>>,
+    #[serde(skip)]
+    pub(super) watched: Arc<[Watched]>,
     /// What marks the end, in words.
     #[serde(skip)]
     pub(crate) end_signal: Arc<str>,
 }
 
 /// What marks the end of a list.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(super) enum End {
     NoNext,
     NextRepeats,
     EmptyPage,
     TotalReached,
+    #[default]
     Never,
     When(Condition<InResponse>),
 }
@@ -110,6 +130,9 @@ pub(crate) struct Habits {
     pub(crate) stateful: bool,
     pub(crate) resume: bool,
     pub(crate) duplicates: Duplicates,
+    /// Its end signal is known from the API's makers.
+    pub(crate) is_confirmed: bool,
+    pub(crate) is_guessed: bool,
 }
 
 impl Rule {
@@ -128,7 +151,7 @@ impl Rule {
                 "one place is named for two of `cursor`, `page`, `offset` and `size`\nname the request's own field for each",
             ),
             (
-                matches!(&self.records, InResponse::Body(pointer) if pointer.steps() == [""]),
+                self.records.iter().any(|at| matches!(at, InResponse::Body(pointer) if pointer.steps() == [""])),
                 "`body:/` is a member with an empty name\nwrite `records = \"body:\"` if the body is the array",
             ),
             (
@@ -154,7 +177,7 @@ impl Rule {
                 "an empty page cannot be both the `end` and, by `empty_pages`, a page on the way\nremove `empty_pages`, or choose another `end`",
             ),
             (
-                !matches!(self.records, InResponse::Body(_)),
+                self.records.is_empty() || !self.records.iter().all(|at| matches!(at, InResponse::Body(_))),
                 "`records` is not in the body\nwrite `records = \"body:/data\"`, or `\"body:\"` if the body is the array",
             ),
             (
@@ -175,18 +198,33 @@ impl Rule {
         }
         for selector in self.request_selectors() {
             if let InRequest::Path(name) = selector
-                && !self.route.has_placeholder(name)
+                && !self.routes().any(|route| route.has_placeholder(name))
             {
                 return Err(format!("`{selector}` names no placeholder of the route\nput `{{{name}}}` in `route`"));
             }
         }
         self.identity = Digest::of(&(upstream, base.to_string(), &self));
-        self.end_signal = self.describe_end().into();
-        Ok(Arc::new(self))
+        Ok(Arc::new(self.described()))
+    }
+
+    pub(super) fn described(self) -> Self {
+        Self { end_signal: self.describe_end().into(), ..self }
+    }
+
+    pub(crate) fn is_guessed(&self) -> bool {
+        self.guessed
+    }
+
+    /// Whether what it is applied to may be no list at all.
+    pub(super) fn is_unsure(&self) -> bool {
+        self.guessed || self.tentative
+    }
+
+    pub(super) fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.route.iter().chain(&*self.continues)
     }
 
     pub(crate) fn habits(&self) -> Habits {
-        let from_record = |next| matches!(next, &InResponse::FirstRecord(_) | &InResponse::LastRecord(_));
         Habits {
             numbering: self.numbering(),
             has_cursors: !self.cursor.is_empty(),
@@ -194,13 +232,17 @@ impl Rule {
             max_size: self.max_size,
             empty_pages: self.empty_pages,
             stateful: self.stateful,
-            resume: self.resume || self.next.iter().any(from_record),
+            resume: self.resume
+                || self.guessed
+                || (self.connection.is_none() && self.next.iter().any(InResponse::is_in_record)),
             duplicates: self.duplicates,
+            is_confirmed: self.confirmed != Some(false) && !self.guessed,
+            is_guessed: self.guessed,
         }
     }
 
-    pub(super) fn has_cursor_in_path(&self) -> bool {
-        self.cursor.iter().any(|at| matches!(at, InRequest::Path(_)))
+    pub(super) fn has_cursor_in(&self, route: &Route) -> bool {
+        self.cursor.iter().any(|at| matches!(at, InRequest::Path(name) if route.has_placeholder(name)))
     }
 
     /// Where a rule has both, page numbers count and offsets are as opaque as cursors.
@@ -232,15 +274,18 @@ impl Rule {
 
     pub(super) fn request_selectors(&self) -> impl Iterator<Item = &InRequest> {
         let conditions = self.when.iter().chain(&self.hidden).flat_map(Condition::selectors);
-        self.unfiltered().chain(&*self.scope).chain(conditions)
+        let from_response =
+            self.response_selectors().filter_map(|at| if let InResponse::Request(at) = at { Some(at) } else { None });
+        self.unfiltered().chain(&*self.scope).chain(conditions).chain(from_response)
     }
 
     pub(super) fn response_selectors(&self) -> impl Iterator<Item = &InResponse> {
         let end = if let End::When(condition) = &self.end { Some(condition) } else { None };
         let conditions =
             [&self.valid, &self.throttled, &self.expired, &self.truncated].into_iter().flatten().chain(end);
-        let values =
-            [&self.next, &self.next_url, &self.total, &self.snapshot].into_iter().flat_map(|several| several.iter());
+        let values = [&*self.next, &*self.next_url, &*self.total, &*self.snapshot]
+            .into_iter()
+            .flat_map(|several| several.iter());
         values.chain(conditions.flat_map(Condition::selectors))
     }
 

@@ -23,10 +23,31 @@ pub(crate) enum InRequest {
 pub(crate) enum InResponse {
     Status,
     Header(HeaderName),
-    Link(String),
+    /// A link by its relation: its target, or the named parameter.
+    Link(String, Option<String>),
     Body(Pointer),
     FirstRecord(Pointer),
     LastRecord(Pointer),
+    /// The number of records on the page.
+    Count,
+    Request(InRequest),
+}
+
+impl InRequest {
+    /// The name of the field or member.
+    pub(super) fn name(&self) -> Option<&str> {
+        match self {
+            Self::Query(name) | Self::Form(name) => Some(name),
+            Self::Body(pointer) => pointer.0.last().map(String::as_str),
+            Self::Path(_) | Self::Header(_) => None,
+        }
+    }
+}
+
+impl InResponse {
+    pub(super) fn is_in_record(&self) -> bool {
+        matches!(self, Self::FirstRecord(_) | Self::LastRecord(_))
+    }
 }
 
 impl FromStr for InRequest {
@@ -59,11 +80,17 @@ impl FromStr for InResponse {
             Some(("first", pointer)) => Self::FirstRecord(pointer.parse()?),
             Some(("last", pointer)) => Self::LastRecord(pointer.parse()?),
             Some(("header", name)) => Self::Header(header_name(name)?),
-            Some(("link", relation)) => Self::Link(parameter(relation)?.to_ascii_lowercase()),
+            None if text == "count" => Self::Count,
+            Some(("request", selector)) => Self::Request(selector.parse()?),
+            Some(("link", link)) => {
+                let (relation, name) =
+                    link.split_once(';').map_or((link, None), |(relation, name)| (relation, Some(name)));
+                Self::Link(parameter(relation)?.to_ascii_lowercase(), name.map(parameter).transpose()?)
+            }
             _ => {
                 return Err(format!(
                     "`{text}` is not a place in a response\n\
-                     write `body:/POINTER`, `header:NAME`, `link:RELATION`, `last:/POINTER`, `first:/POINTER` or `status`"
+                     write `body:/POINTER`, `header:NAME`, `link:RELATION`, `last:/POINTER`, `first:/POINTER`, `request:SELECTOR`, `count` or `status`"
                 ));
             }
         })
@@ -98,7 +125,10 @@ impl fmt::Display for InResponse {
         match self {
             Self::Status => f.write_str("status"),
             Self::Header(name) => write!(f, "header:{name}"),
-            Self::Link(relation) => write!(f, "link:{relation}"),
+            Self::Link(relation, None) => write!(f, "link:{relation}"),
+            Self::Link(relation, Some(name)) => write!(f, "link:{relation};{name}"),
+            Self::Count => f.write_str("count"),
+            Self::Request(at) => write!(f, "request:{at}"),
             Self::Body(pointer) => write!(f, "body:{pointer}"),
             Self::FirstRecord(pointer) => write!(f, "first:{pointer}"),
             Self::LastRecord(pointer) => write!(f, "last:{pointer}"),
@@ -106,38 +136,67 @@ impl fmt::Display for InResponse {
     }
 }
 
-/// A JSON Pointer (RFC 6901).
+/// A JSON Pointer (RFC 6901), in which a step `*` is the first member under which the rest is found.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pointer(Vec<String>);
 
 impl Pointer {
+    pub(super) fn new(steps: &[String]) -> Self {
+        Self(steps.to_vec())
+    }
+
     pub(super) fn steps(&self) -> &[String] {
         &self.0
     }
 
     /// Follows the pointer, refusing a name that stands twice: parsers disagree on which one counts.
     pub(super) fn only<'a>(&self, root: Node<'a>) -> Result<Option<Node<'a>>, Ambiguous> {
-        let mut node = root;
-        for step in &self.0 {
-            let mut found = children(node, step);
-            let Some(child) = found.next() else { return Ok(None) };
-            if found.any(|other| other.text() != child.text()) {
-                return Err(Ambiguous);
+        only(root, &self.0)
+    }
+
+    /// The same, but a last step `*` is the longest array there.
+    pub(super) fn array<'a>(&self, root: Node<'a>) -> Result<Option<Node<'a>>, Ambiguous> {
+        let Some((_, above)) = self.0.split_last().filter(|(last, _)| *last == "*") else { return self.only(root) };
+        let members = only(root, above)?.into_iter().flat_map(Node::members).map(|(_, value)| value);
+        Ok(members.filter(|value| value.kind() == Kind::Array).max_by_key(|array| array.span().len()))
+    }
+
+    /// Visits every match of the last step, as XML repeats a name. Returns whether there was any.
+    pub(super) fn each<'a>(&self, root: Node<'a>, visit: &mut impl FnMut(Node<'a>)) -> bool {
+        fn each<'a>(node: Node<'a>, steps: &[String], visit: &mut impl FnMut(Node<'a>)) -> bool {
+            match steps {
+                [] => false,
+                [last] => children(node, last).map(visit).count() > 0,
+                [step, rest @ ..] => children(node, step).any(|child| each(child, rest, visit)),
             }
-            node = child;
         }
-        Ok(Some(node))
+        each(root, &self.0, visit)
     }
 
     /// Follows the pointer to the first match, without looking further.
     pub(super) fn first<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {
-        self.0.iter().try_fold(root, |node, step| children(node, step).next())
+        self.0.iter().try_fold(root, |node, step| {
+            if node.kind() == Kind::Object && step != "*" { node.member(step) } else { children(node, step).next() }
+        })
     }
+}
+
+fn only<'a>(node: Node<'a>, steps: &[String]) -> Result<Option<Node<'a>>, Ambiguous> {
+    let Some((step, rest)) = steps.split_first() else { return Ok(Some(node)) };
+    let mut found = children(node, step);
+    if step == "*" {
+        return found.find_map(|child| only(child, rest).transpose()).transpose();
+    }
+    let Some(child) = found.next() else { return Ok(None) };
+    if found.any(|other| other.text() != child.text()) { Err(Ambiguous) } else { only(child, rest) }
 }
 
 fn children<'a>(node: Node<'a>, step: &str) -> impl Iterator<Item = Node<'a>> {
     let element = step.parse().ok().and_then(|index| node.elements().nth(index));
-    node.members().filter(move |(name, _)| &**name == step.as_bytes()).map(|(_, value)| value).chain(element)
+    node.members()
+        .filter(move |(name, _)| step == "*" || &**name == step.as_bytes())
+        .map(|(_, value)| value)
+        .chain(element)
 }
 
 impl FromStr for Pointer {
@@ -210,6 +269,19 @@ impl<'a> Value<'a> {
             Self::Json(node) if node.kind() == Kind::Object => node.members().next().is_none(),
             _ => self.text().is_empty(),
         }
+    }
+
+    /// Blank, or an empty array.
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::Json(node) if node.kind() == Kind::Array => node.elements().next().is_none(),
+            _ => self.is_blank(),
+        }
+    }
+
+    pub(super) fn flag(&self) -> Option<bool> {
+        let text = if matches!(self, Self::Json(node) if !node.is_plain()) { return None } else { self.text() };
+        [false, true].into_iter().find(|flag| text.eq_ignore_ascii_case(if *flag { b"true" } else { b"false" }))
     }
 
     /// The value as a count. One too large to hold is still larger than any budget.

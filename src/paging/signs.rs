@@ -15,7 +15,7 @@ use super::selector::{InResponse, Value};
 const DEEPEST: usize = 6;
 
 /// Names, in lower case and without punctuation, that mean "more" when true.
-const FLAGS: &[&str] = &[
+pub(super) const FLAGS: &[&str] = &[
     "hasmore",
     "hasmoreitems",
     "hasmorepages",
@@ -29,7 +29,7 @@ const FLAGS: &[&str] = &[
 ];
 
 /// Names that mean "more" when filled.
-const CONTINUATIONS: &[&str] = &[
+pub(super) const CONTINUATIONS: &[&str] = &[
     "continue",
     "lastevaluatedkey",
     "next",
@@ -56,14 +56,14 @@ const CONTINUATIONS: &[&str] = &[
 const LAST_FLAGS: &[&str] = &["islast", "islastpage", "last", "lastpage"];
 
 /// Names of cursors that many APIs leave set on the last page.
-const LINGERING: &[&str] =
+pub(super) const LINGERING: &[&str] =
     &["after", "aftercursor", "continuationtoken", "cursor", "endcursor", "marker", "offset", "pagetoken", "scrollid"];
 
 /// With `untried`, the rule's `next` has never found anything in this walk, so any cursor is a sign.
 pub(super) fn show_more(rule: &Rule, response: &Response<'_>, untried: bool) -> bool {
-    let mentioned: Vec<_> = rule.response_selectors().chain([&rule.records]).collect();
-    let next_link = InResponse::Link("next".into());
-    let linked = !mentioned.contains(&&next_link)
+    let mentioned: Vec<_> = rule.response_selectors().chain(&*rule.records).collect();
+    let next_link = InResponse::Link("next".into(), None);
+    let linked = !mentioned.iter().any(|at| matches!(at, InResponse::Link(relation, _) if relation == "next"))
         && match response.look(&next_link) {
             Ok(link) => link.is_some(),
             Err(_) => response
@@ -89,7 +89,10 @@ fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize, untried: b
     depth > 0
         && object.members().any(|(name, value)| {
             let steps = mentioned.iter().filter_map(|pointer| pointer.split_first());
-            let below: Vec<_> = steps.filter(|(step, _)| *step.as_bytes() == *name).map(|(_, rest)| rest).collect();
+            let below: Vec<_> = steps
+                .filter(|(step, rest)| *step.as_bytes() == *name || (*step == "*" && !rest.is_empty()))
+                .map(|(_, rest)| rest)
+                .collect();
             if below.iter().any(|rest| rest.is_empty()) {
                 return false;
             }

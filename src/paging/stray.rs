@@ -68,9 +68,7 @@ impl Listing<'_> {
     pub(super) fn has_stray_position(&self) -> bool {
         self.unmentioned().any(|(name, value)| {
             let name = letters(&name);
-            let is_first = *value == *b"0"
-                || (*value == *b"1" && (name.starts_with("page") || name == "startindex") && name != "pageoffset");
-            POSITIONS.contains(&&*name) && !is_first && !is_date(&value)
+            is_position(&name, &value) && !is_first_number(&name, &value)
         })
     }
 
@@ -109,6 +107,15 @@ impl Listing<'_> {
             .map(|(name, value)| (name, value.text()));
         fields.chain(members).filter(|(_, value)| !value.is_empty())
     }
+}
+
+/// `name` is in lower case and without punctuation.
+pub(super) fn is_position(name: &str, value: &[u8]) -> bool {
+    POSITIONS.contains(&name) && !is_date(value)
+}
+
+pub(super) fn is_first_number(name: &str, value: &[u8]) -> bool {
+    value == b"0" || (value == b"1" && matches!(name, "page" | "pagenumber" | "startindex"))
 }
 
 /// `Cursor`, `cursor[]` and `cursor[0]` for `cursor`.

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::credential::{CertificateTable, CredentialTable};
+use super::profile::{About, RefusalShape};
 use super::{Listen, Origin, SocketAccess};
 use crate::budget::{RunTable, Span, TraversalTable};
-use crate::paging::{BaseUrl, Route, Rule};
-use crate::several::Several;
+use crate::paging::{BaseUrl, Calls, Endpoint, Glob, Rule};
+use crate::several::{Several, TextOrTable};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,7 +38,7 @@ pub(super) struct File {
     #[serde(default)]
     pub(super) agents: BTreeMap<Name, Spanned<Agent>>,
     #[serde(default)]
-    pub(super) upstreams: BTreeMap<Name, Upstream>,
+    pub(super) upstreams: BTreeMap<Name, Spanned<Upstream>>,
 }
 
 #[derive(Deserialize)]
@@ -78,24 +79,27 @@ pub(super) struct Agent {
     pub(super) writes: Option<Writes>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table, such as `[upstreams.NAME]`")]
+/// An upstream's table, or a profile.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, such as `[upstreams.NAME]`")]
 pub(super) struct Upstream {
-    pub(super) url: BaseUrl,
+    pub(super) url: Option<BaseUrl>,
+    pub(super) profile: Option<Spanned<String>>,
     pub(super) ca: Option<Spanned<PathBuf>>,
-    #[serde(default)]
     pub(super) credential: Several<CredentialTable>,
     pub(super) client_cert: Option<CertificateTable>,
-    #[serde(default)]
-    pub(super) direct: bool,
-    #[serde(default)]
-    pub(super) writes: Writes,
-    #[serde(default)]
-    pub(super) reads: Vec<Route>,
-    #[serde(default)]
-    pub(super) timeouts: Timeouts,
-    #[serde(default)]
+    pub(super) direct: Option<bool>,
+    pub(super) writes: Option<Writes>,
+    pub(super) timeouts: Option<Timeouts>,
+    pub(super) about: Option<About>,
+    pub(super) get_is_read: Option<bool>,
+    pub(super) reads: Vec<TextOrTable<Calls>>,
+    pub(super) not_reads: Vec<TextOrTable<Calls>>,
+    pub(super) urls: Vec<Glob>,
+    pub(super) refusal: Option<RefusalShape>,
+    pub(super) guess: Option<bool>,
     pub(super) lists: Vec<Spanned<Rule>>,
+    pub(super) graphql: Vec<Endpoint>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

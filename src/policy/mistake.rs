@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::de::DeserializeOwned;
 
+use toml::de::{DeTable, DeValue, Deserializer};
+
 use super::pasted;
 
 const LARGEST: u64 = 16 << 20;
 
 /// A policy file's path and content.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Text {
     pub(crate) path: PathBuf,
     pub(crate) content: String,
@@ -33,8 +35,11 @@ impl Text {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
-        toml::from_str(&self.content)
-            .map_err(|error| self.mistake(error.span().unwrap_or_default(), &with_cure(error.message())))
+        let parsed = DeTable::parse(&self.content).and_then(|mut table| {
+            apply_list_defaults(table.get_mut());
+            T::deserialize(Deserializer::from(table))
+        });
+        parsed.map_err(|error| self.mistake(error.span().unwrap_or_default(), &with_cure(error.message())))
     }
 
     /// Paths in a policy are relative to its file.
@@ -77,6 +82,29 @@ impl Mistake {
     /// Without colours.
     pub(crate) fn text(&self) -> impl fmt::Display {
         anstream::adapter::strip_str(&self.0)
+    }
+}
+
+/// Gives each list rule the keys of the `list_defaults` beside it that it does not set itself.
+fn apply_list_defaults(table: &mut DeTable<'_>) {
+    if let Some(DeValue::Table(defaults)) = table.get("list_defaults").map(|defaults| defaults.get_ref().clone()) {
+        table.remove("list_defaults");
+        let rules = table
+            .get_mut("lists")
+            .into_iter()
+            .filter_map(|lists| if let DeValue::Array(rules) = lists.get_mut() { Some(rules) } else { None });
+        for rule in rules.flat_map(|rules| rules.iter_mut()) {
+            if let DeValue::Table(rule) = rule.get_mut() {
+                for (key, value) in &defaults {
+                    rule.entry(key.clone()).or_insert_with(|| value.clone());
+                }
+            }
+        }
+    }
+    for (_, value) in table.iter_mut() {
+        if let DeValue::Table(inner) = value.get_mut() {
+            apply_list_defaults(inner);
+        }
     }
 }
 
@@ -124,7 +152,6 @@ fn example(key: &str) -> String {
         }
         "records" => r#""body:/data""#,
         "route" => r#""GET /v1/items""#,
-        "url" => r#""https://api.example.com"`, or correct the upstream's name in `[[upstreams.NAME.lists]]"#,
         "kind" => r#""bearer""#,
         "token" | "secret" => r#"{ env = "NAME" }"#,
         _ => "...",

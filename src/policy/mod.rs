@@ -5,23 +5,26 @@ mod file;
 mod mistake;
 mod network;
 mod pasted;
+mod profile;
 mod secret;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use credential::{Aws, Certificate, ClientAuth, Credential, Grant, Issuer, Kind};
 pub(crate) use file::{Limits, Shutdown, Timeouts, Writes};
-use http::Method;
 pub(crate) use mistake::{Mistake, Text};
 pub(crate) use network::{Listen, Outbound, SocketAccess};
+pub(crate) use profile::{Profile, RefusalShape, SHIPPED, Tested};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 pub(crate) use secret::{Command, Origin, Source};
 use toml::Spanned;
+pub(crate) use upstream::Upstream;
 
 use crate::budget::{RunBudget, TraversalBudget, TraversalTable};
-use crate::paging::{Listing, Lists, Request, Route, Rule};
+use crate::paging::Rule;
 use crate::several::Several;
 
 #[derive(Debug)]
@@ -60,23 +63,6 @@ pub(crate) struct Agent {
     traversal_budget: TraversalTable,
     pub(crate) run_budget: RunBudget,
     writes: Option<Writes>,
-}
-
-/// One API, mounted at `/NAME/`.
-#[derive(Debug)]
-pub(crate) struct Upstream {
-    pub(crate) name: Arc<str>,
-    pub(crate) lists: Lists,
-    /// Trusted besides the system's roots.
-    pub(crate) ca: Vec<CertificateDer<'static>>,
-    /// In the order in which they are applied.
-    pub(crate) credentials: Vec<Credential>,
-    pub(crate) client_cert: Option<Certificate>,
-    /// Reached without the outbound proxy.
-    pub(crate) direct: bool,
-    pub(crate) timeouts: Timeouts,
-    writes: Writes,
-    reads: Vec<Route>,
 }
 
 impl Policy {
@@ -195,53 +181,10 @@ impl Policy {
     }
 }
 
-impl Upstream {
-    fn compile(name: Arc<str>, file: file::Upstream, text: &Text) -> Result<Self, Mistake> {
-        let compile = |rule: Spanned<Rule>| {
-            let span = rule.span();
-            rule.into_inner().compile(&name, &file.url).map_err(|mistake| text.mistake(span, &mistake))
-        };
-        let credentials = file.credential.0.into_iter().map(|table| table.compile(&file.url, text));
-        let mut credentials = credentials.collect::<Result<Vec<_>, _>>()?;
-        // A signature covers what the others add.
-        credentials.sort_by_key(|credential| matches!(credential.kind, Kind::AwsSigv4(_)));
-        Ok(Self {
-            lists: Lists::new(file.url.clone(), file.lists.into_iter().map(compile).collect::<Result<_, _>>()?),
-            ca: certificates(file.ca, text)?,
-            credentials,
-            client_cert: file.client_cert.map(|table| table.compile(text)),
-            direct: file.direct,
-            timeouts: file.timeouts,
-            writes: file.writes,
-            reads: file.reads,
-            name,
-        })
-    }
-
-    /// Whether a request only reads. One that asks to be taken as another method must be a read as both.
-    pub(crate) fn is_read(&self, request: &Request<'_>, listing: Option<&Listing<'_>>) -> bool {
-        // A list rule for `*` meters every method, and vouches for none.
-        let declared =
-            self.reads.iter().chain(listing.map(|listing| &listing.rule.route).filter(|route| route.names_method()));
-        let reads = |method: &Method| {
-            matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
-                || declared.clone().any(|route| route.fits(method, &request.path))
-        };
-        reads(request.method)
-            && request
-                .overrides()
-                .all(|name| Method::from_bytes(&name.to_ascii_uppercase()).is_ok_and(|method| reads(&method)))
-    }
-
-    pub(crate) fn uses_tls(&self) -> bool {
-        let issuer_does = |credential: &Credential| matches!(&credential.kind, Kind::Minted(issuer) if issuer.token_url.scheme_str() == Some("https"));
-        self.lists.base.is_tls() || self.credentials.iter().any(issuer_does)
-    }
-
-    /// An agent's `writes` beats the upstream's.
-    pub(crate) fn writes(&self, agent: Option<&Agent>) -> Writes {
-        agent.and_then(|agent| agent.writes).unwrap_or(self.writes)
-    }
+/// A name as a TOML key.
+pub(crate) fn key(name: &str) -> String {
+    let is_bare = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if is_bare { name.to_owned() } else { toml::Value::from(name).to_string() }
 }
 
 fn listeners(listen: Option<Spanned<Several<Listen>>>, has_tls: bool, text: &Text) -> Result<Vec<Listen>, Mistake> {

@@ -44,14 +44,15 @@ pub(super) async fn answer(
     let outcome = next.run(Visit { exchange: Arc::clone(&exchange), body }).await;
     std::mem::forget(waiting);
 
+    let shape = || exchange.proxy.policy.upstreams[exchange.destination(exchange.target()).ok()?.0].refusal.as_ref();
     let (mut reply, mut refusal) = match outcome {
         Ok(reply) => (reply, None),
-        Err(refusal) => (refusal.reply(), Some(refusal)),
+        Err(refusal) => (refusal.reply(shape()), Some(refusal)),
     };
     // No page is handed over without its line. A write has happened by now, so its answer stands.
     if record(&exchange, &reply, refusal.as_ref().map(Refusal::reason)).is_err() && reply.delivery.is_some() {
         let stamp = reply.stamp.map(|stamp| stamp.refused(Reason::Unavailable));
-        reply = refusal.insert(Refusal::stamped(Fault::JOURNAL, stamp)).reply();
+        reply = refusal.insert(Refusal::stamped(Fault::JOURNAL, stamp)).reply(shape());
     }
 
     let reason = refusal.as_ref().map(Refusal::reason);

@@ -86,6 +86,10 @@ pub(super) fn timed(body: Incoming, idle: Span) -> Stream {
     Timed { body, idle, timer: None }.boxed_unsync()
 }
 
+pub(super) fn once(bytes: Bytes) -> Stream {
+    http_body_util::Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
+}
+
 struct Timed {
     body: Incoming,
     idle: Span,

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode, request};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::Proxy;
 use super::body::{Stream, Upload};
@@ -18,7 +19,7 @@ use super::refusal::Fault;
 use crate::audit::{self, RequestId};
 use crate::clock::Time;
 use crate::credential::{Mask, Signer};
-use crate::paging::{Ask, Outcome, Rule, Scope, WITHHELD};
+use crate::paging::{Digest, Learned, LinkedPath, Outcome, Rule, Scope, WITHHELD};
 use crate::policy::{Agent, Upstream};
 use crate::traversal::{About, Run, Stamp, Terms, TraversalId, Wish};
 use hyper::upgrade::OnUpgrade;
@@ -113,6 +114,16 @@ impl Known {
     }
 }
 
+impl Learned for Known {
+    fn path(&self, path: &dyn Fn() -> Digest) -> Option<LinkedPath> {
+        self.step(|run, _, _| run.linked_path(path))
+    }
+
+    fn was_issued(&self, cursor: Digest) -> bool {
+        self.step(|run, _, _| run.was_issued(cursor))
+    }
+}
+
 impl Deref for Known {
     type Target = Exchange;
 
@@ -138,7 +149,10 @@ pub(super) struct Call {
     pub(super) headers: HeaderMap,
     pub(super) body: Upload,
     pub(super) is_read: bool,
-    pub(super) list: Option<List>,
+    /// Several, for a GraphQL query with several connections.
+    pub(super) lists: Vec<List>,
+    /// A list, if the answer bears that out.
+    pub(super) tentative: Option<Box<List>>,
 }
 
 /// Where a call goes.
@@ -161,10 +175,6 @@ impl Call {
     pub(super) fn upstream(&self) -> &Upstream {
         &self.known.proxy.policy.upstreams[self.route.upstream]
     }
-
-    pub(super) fn ask(&self) -> Option<Ask> {
-        self.list.as_ref().map(|list| list.wish.ask)
-    }
 }
 
 /// A response on its way to the agent.
@@ -172,8 +182,10 @@ pub(super) struct Answer {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: Payload,
-    /// For a list: what the response shows, until the meter has settled it.
-    pub(super) outcome: Option<Outcome>,
+    /// What the response shows of each list, until the meter has settled it.
+    pub(super) outcomes: SmallVec<[Outcome; 1]>,
+    /// The list that the response turned out to be a page of.
+    pub(super) discovered: Option<Box<List>>,
     pub(super) stamp: Option<Stamp>,
     pub(super) records: Option<u64>,
     pub(super) delivery: Option<Delivery>,
@@ -197,8 +209,8 @@ pub(super) struct Whole {
     pub(super) wire: Bytes,
     /// After decoding.
     pub(super) text: Bytes,
-    /// The URLs in `text` that must lead back to the proxy.
-    pub(super) urls: Vec<(Range<usize>, String)>,
+    /// The JSON strings in `text` that are URLs and must lead back to the proxy.
+    pub(super) urls: Vec<Range<usize>>,
 }
 
 impl Answer {
@@ -207,7 +219,8 @@ impl Answer {
             status,
             headers,
             body,
-            outcome: None,
+            outcomes: SmallVec::new(),
+            discovered: None,
             stamp: None,
             records: None,
             delivery: None,

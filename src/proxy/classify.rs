@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue};
 use http_body::Body;
 use hyper::body::Incoming;
 
@@ -14,7 +14,7 @@ use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use super::{headers, stamp, websocket};
 use crate::paging::coding::Coding;
-use crate::paging::{Parameter, Position, Request, Scope, is_form};
+use crate::paging::{Listed, Parameter, Request, Scope, Understanding, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
@@ -38,7 +38,7 @@ pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Resu
     } else {
         Upload::flowing(body)
     };
-    let (is_read, list) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
+    let (is_read, lists, tentative) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
     let is_read = is_read && !websocket::is_wanted(head);
 
     headers.remove(HOST);
@@ -50,7 +50,7 @@ pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Resu
     if head.headers.get(TE).is_some_and(|value| value == "trailers") {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    next.run(Box::new(Call { known, route, target, headers, body, is_read, list })).await
+    next.run(Box::new(Call { known, route, target, headers, body, is_read, lists, tentative })).await
 }
 
 /// A list's body may hold its position, a read's may have to be sent twice, a signature may cover
@@ -61,10 +61,7 @@ fn needs_body(known: &Known, route: &Destination, body: &Incoming) -> Result<boo
     let small_form = is_form(headers)
         && !headers.contains_key(EXPECT)
         && body.size_hint().upper().is_some_and(|size| size <= SMALL_FORM);
-    Ok(small_form
-        || upstream.is_read(&request, None)
-        || upstream.lists.may_fit(&request)
-        || known.signer(route).needs_body())
+    Ok(small_form || upstream.needs_body(&request) || known.signer(route).needs_body())
 }
 
 fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
@@ -78,38 +75,41 @@ fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
     form.into()
 }
 
-fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, Option<List>), Fault> {
-    let proxy = &known.proxy;
-    let upstream = &proxy.policy.upstreams[route.upstream];
-    let lists = &upstream.lists;
+/// Whether it is a read, the lists that it reads, and the list that it may turn out to read.
+fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, Vec<List>, Option<Box<List>>), Fault> {
+    let upstream = &known.proxy.policy.upstreams[route.upstream];
     let request = Request::new(&known.head.method, &route.target, &known.head.headers, body)?;
-    let linked = || {
-        let may_be_link = matches!(known.head.method, Method::GET | Method::HEAD) && !lists.rules.is_empty();
-        lists.follow(
-            &request,
-            may_be_link.then(|| known.step(|run, _, _| run.linked_path(|| lists.path_of(&request))))??,
-        )
-    };
-    let listing = lists.find(&request)?.or_else(linked);
+    let Understanding { lists, tentative, is_read } = upstream.lists.understand(&request, &known.proxy.key, known)?;
+    let lists = lists
+        .into_iter()
+        .zip(0..)
+        .map(|(listed, number)| list(known, route, listed, number))
+        .collect::<Result<Vec<_>, _>>()?;
+    let tentative = tentative.map(|listed| list(known, route, listed, 0).map(Box::new)).transpose()?;
 
-    let mut scope = listing.as_ref().map_or_else(|| Scope::of(lists, &request), |listing| listing.scope(lists));
-    known.withhold(&mut scope, [known.signer(route)]);
-    let end_signal = listing.as_ref().map(|listing| Arc::clone(&listing.rule.end_signal)).unwrap_or_default();
-    let about = Arc::new(About { upstream: Arc::clone(&upstream.name), scope, end_signal });
-    *known.about.lock() = Some(Arc::clone(&about));
+    let unlisted = || about(known, route, Scope::of(&upstream.lists, &request), Arc::default());
+    *known.about.lock() = Some(lists.first().map_or_else(unlisted, |list| Arc::clone(&list.wish.about)));
+    Ok((upstream.is_read(&request, is_read), lists, tentative))
+}
 
-    let is_read = upstream.is_read(&request, listing.as_ref());
-    let Some(listing) = listing else { return Ok((is_read, None)) };
-    let ask = listing.ask(&proxy.key)?;
+/// `number` tells apart the traversals that one request opens.
+pub(super) fn list(known: &Known, route: &Destination, listed: Listed, number: u64) -> Result<List, Fault> {
+    let Listed { rule, ask, scope, strays, path } = listed;
     let wish = Wish {
-        id: TraversalId(known.id.0),
-        strays: if ask.position == Position::First { listing.strays(&proxy.key) } else { Vec::new() },
+        id: TraversalId(known.id.0 ^ number << 56),
         ask,
-        habits: listing.rule.habits(),
-        about,
-        budget: proxy.policy.traversal_budget(Some(known.agent()), listing.rule),
+        strays,
+        path,
+        habits: rule.habits(),
+        about: about(known, route, scope, Arc::clone(&rule.end_signal)),
+        budget: known.proxy.policy.traversal_budget(Some(known.agent()), &rule),
         lowering: stamp::lowering(&known.head.headers)?,
         credential: known.signer(route).version(),
     };
-    Ok((is_read, Some(List { rule: Arc::clone(listing.rule), wish, place: None })))
+    Ok(List { rule, wish, place: None })
+}
+
+fn about(known: &Known, route: &Destination, mut scope: Scope, end_signal: Arc<str>) -> Arc<About> {
+    known.withhold(&mut scope, [known.signer(route)]);
+    Arc::new(About { upstream: Arc::clone(&known.proxy.policy.upstreams[route.upstream].name), scope, end_signal })
 }

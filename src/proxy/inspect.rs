@@ -1,76 +1,167 @@
-//! Holds the answer to a list request in memory, decodes it, and reads its facts. All else flows.
+//! Holds an answer in memory if it is or may be a page, or has URLs to rewrite, and reads it. All else flows.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::CONTENT_ENCODING;
+use bytesize::ByteSize;
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use smallvec::SmallVec;
 
-use super::body;
-use super::call::{Call, Destination, Known, Payload, Reply, Whole};
+use super::call::{Call, Destination, Known, List, Payload, Reply, Whole};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
+use super::{body, classify, hold};
 use crate::clock;
 use crate::paging::coding::Coding;
-use crate::paging::{Ask, Outcome, Reader, Reading, Rule};
+use crate::paging::json::Document;
+use crate::paging::{Ask, Format, Outcome, Reader, Request, Rule, find_urls};
+use crate::policy::Upstream;
 
 /// From this size on the wire a page is read on another thread, so that it holds up no small call.
 const LARGE: usize = 1 << 20;
 const LARGE_COMPRESSED: usize = LARGE / 8;
+/// The most that is held of a body for no better reason than that it might be a page.
+const GUESSED: ByteSize = ByteSize::mib(4);
 
-pub(super) async fn inspect(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let request = call.list.as_ref().map(|list| PageRequest {
+pub(super) async fn inspect(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+    let inspection = Inspection {
         known: call.known.clone(),
         route: Arc::clone(&call.route),
-        rule: Arc::clone(&list.rule),
-        ask: list.wish.ask,
-    });
+        body: call.body.bytes().cloned().unwrap_or_default(),
+        lists: call.lists.iter().map(|list| (Arc::clone(&list.rule), list.wish.ask)).collect(),
+        guesses: call.is_read && call.lists.is_empty() && call.tentative.is_none() && call.upstream().guesses(),
+        tentative: call.tentative.take(),
+    };
     let mut reply = next.run(call).await?;
-    let (Some(request), Payload::Stream(stream)) = (request, &mut reply.body) else { return Ok(reply) };
+    let limit = inspection.limit(&reply);
+    let (Some(limit), Payload::Stream(stream)) = (limit, &mut reply.body) else { return Ok(reply) };
 
-    let proxy = &request.known.proxy;
-    let wire = body::read_page(stream, proxy.policy.limits.page, &proxy.memory).await;
+    let memory = &inspection.known.proxy.memory;
+    let wire = if inspection.lists.is_empty() {
+        let Some(wire) = Box::pin(hold::if_document(stream, limit, memory)).await? else { return Ok(reply) };
+        Ok(wire)
+    } else {
+        body::read_page(stream, limit, memory).await
+    };
     let large = if reply.headers.contains_key(CONTENT_ENCODING) { LARGE_COMPRESSED } else { LARGE };
     if !wire.as_ref().is_ok_and(|wire| wire.len() >= large) {
-        return request.read(reply, wire);
+        return inspection.read(reply, wire);
     }
-    tokio::task::spawn_blocking(move || request.read(reply, wire))
+    tokio::task::spawn_blocking(move || inspection.read(reply, wire))
         .await
         .map_err(|_| Fault::Unavailable("read this page"))?
 }
 
-struct PageRequest {
+struct Inspection {
     known: Known,
     route: Arc<Destination>,
-    rule: Arc<Rule>,
-    ask: Ask,
+    /// The request's.
+    body: Bytes,
+    lists: SmallVec<[(Arc<Rule>, Ask); 1]>,
+    tentative: Option<Box<List>>,
+    guesses: bool,
 }
 
-impl PageRequest {
-    fn read(&self, mut reply: Reply, wire: Result<Bytes, Fault>) -> Result<Reply, Refusal> {
-        let (proxy, head) = (&self.known.proxy, &self.known.head);
-        let body = wire.and_then(|wire| match Coding::of(&reply.headers) {
-            Ok(Some(coding)) if !wire.is_empty() => {
-                Ok((body::decode(coding, &wire, proxy.policy.limits.page, &proxy.memory)?, wire))
-            }
+impl Inspection {
+    fn upstream(&self) -> &Upstream {
+        &self.known.proxy.policy.upstreams[self.route.upstream]
+    }
+
+    fn format(&self) -> Format {
+        self.lists
+            .first()
+            .map(|(rule, _)| rule)
+            .or(self.tentative.as_ref().map(|list| &list.rule))
+            .map_or(Format::Json, |rule| rule.format)
+    }
+
+    /// How much of this answer may be held; `None` if it is to flow.
+    fn limit(&self, reply: &Reply) -> Option<ByteSize> {
+        let limit = self.known.proxy.policy.limits.page;
+        if !self.lists.is_empty() {
+            return Some(limit);
+        }
+        let kind = reply.headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim().to_ascii_lowercase();
+        let suffix = if self.format() == Format::Xml { "xml" } else { "json" };
+        let is_document = kind.strip_suffix(suffix).is_some_and(|start| start.ends_with(['/', '+']))
+            || kind.starts_with("application/x-amz-json");
+        let may_be_page = reply.status.is_success() && reply.status != StatusCode::PARTIAL_CONTENT;
+        match () {
+            () if !is_document || self.known.head.method == http::Method::HEAD => None,
+            () if (may_be_page && self.tentative.is_some()) || !self.upstream().urls.is_empty() => Some(limit),
+            () => (may_be_page && self.guesses).then_some(limit.min(GUESSED)),
+        }
+    }
+
+    fn read(mut self, mut reply: Reply, wire: Result<Bytes, Fault>) -> Result<Reply, Refusal> {
+        let tentative = self.tentative.take();
+        let (proxy, head, upstream) = (&self.known.proxy, &self.known.head, self.upstream());
+        let text = wire.as_ref().ok().map(|wire| match Coding::of(&reply.headers) {
+            Ok(Some(coding)) if !wire.is_empty() => body::decode(coding, wire, proxy.policy.limits.page, &proxy.memory),
             Err(_) if !wire.is_empty() => Err(Fault::Undecodable),
-            _ => Ok((wire.clone(), wire)),
+            _ => Ok(wire.clone()),
         });
-        let reader = Reader {
-            lists: &proxy.policy.upstreams[self.route.upstream].lists,
-            rule: &self.rule,
-            key: &proxy.key,
-            ask: &self.ask,
-            method: &head.method,
-            target: &self.route.target,
-            headers: &head.headers,
-            is_credential: &|field| self.known.signer(&self.route).is_credential(field),
+        let request = Request::new(&head.method, &self.route.target, &head.headers, &self.body)?;
+        let format = tentative.as_ref().map_or(self.format(), |list| list.rule.format);
+        let json = format.to_json(text.as_ref().and_then(|text| text.as_deref().ok()).unwrap_or_default(), &request);
+        let document = Document::parse(&json);
+        let root = document.as_ref().map(Document::root);
+
+        let mut urls = Vec::new();
+        let is_credential = |field: &crate::paging::Parameter<'_>| self.known.signer(&self.route).is_credential(field);
+        let mut read = |rule, ask| {
+            let reader = Reader {
+                lists: &upstream.lists,
+                rule,
+                key: &proxy.key,
+                ask,
+                request: &request,
+                is_credential: &is_credential,
+            };
+            reader.read(reply.status, &reply.headers, root, clock::calendar(), &mut urls)
         };
-        let text = body.as_ref().map_or(&[][..], |(text, _)| text);
-        let Reading { outcome, urls } = reader.read(reply.status, &reply.headers, text, clock::calendar());
-        // A `Retry-After` holds even if the body beside it is of no use.
-        let failure = if let Outcome::Failed(failure) = outcome { Some(failure) } else { None };
-        let (text, wire) = body.map_err(|fault| Refusal { failure, ..fault.into() })?;
-        (reply.outcome, reply.body) = (Some(outcome), Payload::Whole(Whole { wire, text, urls }));
+        let guess = || {
+            let listing = upstream.lists.guess(
+                &request,
+                &reply.headers,
+                root.filter(|_| self.guesses && reply.status.is_success())?,
+                &proxy.key,
+            )?;
+            classify::list(&self.known, &self.route, upstream.lists.listed(&listing, &proxy.key).ok()?, 0)
+                .ok()
+                .map(Box::new)
+        };
+        let candidate = tentative.or_else(guess);
+        let mut outcomes: SmallVec<_> = self.lists.iter().map(|(rule, ask)| read(rule, ask)).collect();
+        outcomes.extend(
+            candidate
+                .as_ref()
+                .map(|list| read(&list.rule, &list.wish.ask))
+                .filter(|outcome| matches!(outcome, Outcome::Page(_))),
+        );
+        match json {
+            Cow::Borrowed(json) if root.is_some() && !upstream.urls.is_empty() => {
+                urls.extend(find_urls(json, &upstream.lists.base, &upstream.urls))
+            }
+            Cow::Borrowed(_) => {}
+            Cow::Owned(_) => urls.clear(),
+        }
+        drop(document);
+
+        reply.body = match (wire, text) {
+            (Ok(wire), Some(Ok(text))) => Payload::Whole(Whole { wire, text, urls }),
+            // What is no declared list goes on unjudged.
+            (Ok(wire), _) if self.lists.is_empty() => Payload::Stream(body::once(wire)),
+            (Err(fault), _) | (_, Some(Err(fault))) => {
+                // A `Retry-After` holds even if the body beside it is of no use.
+                let failure = if let Some(Outcome::Failed(failure)) = outcomes.first() { Some(*failure) } else { None };
+                return Err(Refusal { failure, ..fault.into() });
+            }
+            (Ok(_), None) => return Err(Fault::Undecodable.into()),
+        };
+        (reply.discovered, reply.outcomes) = (candidate.filter(|_| !outcomes.is_empty()), outcomes);
         Ok(reply)
     }
 }

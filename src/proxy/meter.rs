@@ -2,79 +2,112 @@
 //!
 //! A hang-up drops the call wherever it stands, so the steps that must follow one are in `Drop`.
 
-use super::call::{Call, Known, Reply};
-use super::refusal::{Fault, Refusal};
+use smallvec::SmallVec;
+
+use super::call::{Call, Known, List, Reply};
+use super::refusal::Refusal;
 use super::stage::Next;
 use crate::audit::Event;
 use crate::paging::Outcome;
-use crate::traversal::{Denial, Reason, Receipt, Refused, Settled, Ticket};
+use crate::traversal::{Denial, Reason, Receipt, Refused, Stamp, Ticket};
 
 pub(super) async fn meter(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let mut reservation = admit(&mut call)?;
-    let result = next.run(call).await;
-    match &mut reservation {
-        Some(reservation) => reservation.settle(result),
-        None => result,
+    let mut reservation = Reservation { known: call.known.clone(), tickets: SmallVec::new() };
+    if call.lists.is_empty() {
+        call.known.step(|run, terms, now| run.admit_call(terms, now))?;
+    } else {
+        reservation.admit(&mut call.lists, true)?;
     }
+    let guess = call.lists.first().filter(|list| list.rule.is_guessed()).map(|list| list.rule.clone());
+    let mut result = next.run(call).await;
+
+    // What only its answer shows to be a page is charged now, or withheld.
+    let mut discovered = result.as_mut().ok().and_then(|reply| reply.discovered.take());
+    if let Some(list) = &mut discovered {
+        reservation.admit(std::slice::from_mut(list), false)?;
+    }
+    if let Some(rule) = guess.or(discovered.map(|list| list.rule).filter(|rule| rule.is_guessed())) {
+        reservation.record_guess(&rule);
+    }
+    if reservation.tickets.is_empty() { result } else { reservation.settle(result) }
 }
 
-fn admit(call: &mut Call) -> Result<Option<Reservation>, Refusal> {
-    let known = &call.known;
-    let Some(list) = &mut call.list else {
-        known.step(|run, terms, now| run.admit_call(terms, now))?;
-        return Ok(None);
-    };
-    // A link's own filters may hold its position, so the journal gets those of page one.
-    match known.step(|run, terms, now| run.admit(&list.wish, terms, now)) {
-        Ok(ticket) => {
-            *known.about.lock() = Some(ticket.about.clone());
-            list.place = Some((ticket.traversal, ticket.page));
-            Ok(Some(Reservation { known: known.clone(), ticket: Some(ticket) }))
-        }
-        Err(Refused { denial, traversal }) => {
-            let stamp = traversal.map(|traversal| {
-                *known.about.lock() = Some(traversal.1);
-                traversal.0
-            });
-            if denial == Denial::StrayCursor {
-                *known.about.lock() = None;
-            }
-            Err(Refusal::stamped(denial, stamp))
-        }
-    }
-}
-
-/// A reserved page. If it is dropped unsettled, the page stays charged and is missing.
+/// Reserved pages, by the number of their list. If they are dropped unsettled, they stay charged and are missing.
 struct Reservation {
     known: Known,
-    ticket: Option<Ticket>,
+    tickets: SmallVec<[(usize, Ticket); 1]>,
 }
 
 impl Reservation {
-    fn settle(&mut self, mut result: Result<Reply, Refusal>) -> Result<Reply, Refusal> {
-        let outcome = match &mut result {
-            Ok(reply) => reply.outcome.take().unwrap_or(Outcome::Unreadable),
-            Err(refusal) => refusal.failure.map_or_else(|| refusal.fault.outcome(), Outcome::Failed),
-        };
-        let records = if let Outcome::Page(page) = &outcome { Some(page.records) } else { None };
-        let resent = self.known.resent.get().is_some();
-        let settled = self
-            .ticket
-            .take()
-            .and_then(|ticket| self.known.step(|run, terms, now| run.settle(ticket, outcome, resent, terms, now)));
-        let Settled { stamp, receipt, denial } = settled.ok_or(Fault::Unavailable("find this traversal"))?;
+    fn admit(&mut self, lists: &mut [List], charge_request: bool) -> Result<(), Refusal> {
+        let known = &self.known;
+        // A link's own filters may hold its position, so the journal gets those of page one.
+        match known.step(|run, terms, now| run.admit(lists.iter().map(|list| &list.wish), charge_request, terms, now)) {
+            Ok(tickets) => self.tickets = tickets,
+            Err(Refused { denial, traversal }) => {
+                let (stamp, about) = traversal.map(|traversal| *traversal).unzip();
+                if about.is_some() || denial == Denial::StrayCursor {
+                    *known.about.lock() = about;
+                }
+                return Err(Refusal::stamped(denial, stamp));
+            }
+        }
+        *known.about.lock() = self.tickets.first().map(|(_, ticket)| ticket.about.clone());
+        for (number, ticket) in &self.tickets {
+            lists[*number].place = Some((ticket.traversal, ticket.page));
+        }
+        Ok(())
+    }
 
+    /// For `pagewarden suggest`. The second page is the first to show where the position goes.
+    fn record_guess(&self, rule: &crate::paging::Rule) {
+        for (_, Ticket { about, traversal, .. }) in self.tickets.iter().filter(|(_, ticket)| ticket.page <= 2) {
+            let (rule, position_seen) = rule.suggestion(&about.scope.method, &about.scope.path);
+            // The journal logs its own failure, and the page's own line will be refused for it.
+            let _ = self.known.proxy.journal.append(&Event::Guess {
+                upstream: &about.upstream,
+                traversal: *traversal,
+                rule: &rule,
+                position_seen,
+            });
+        }
+    }
+
+    fn settle(&mut self, mut result: Result<Reply, Refusal>) -> Result<Reply, Refusal> {
+        let (mut stamps, mut receipts, mut records, mut denial) =
+            (SmallVec::<[Stamp; 1]>::new(), Vec::new(), None, None);
+        let resent = self.known.resent.get().is_some();
+        for (number, ticket) in self.tickets.drain(..) {
+            let outcome = match &mut result {
+                Ok(reply) => reply
+                    .outcomes
+                    .get_mut(number)
+                    .map_or(Outcome::Unreadable, |outcome| std::mem::replace(outcome, Outcome::Unreadable)),
+                Err(refusal) => refusal.failure.map_or_else(|| refusal.fault.outcome(), Outcome::Failed),
+            };
+            if let Outcome::Page(page) = &outcome {
+                *records.get_or_insert(0) += page.records;
+            }
+            if let Some(settled) = self.known.step(|run, terms, now| run.settle(ticket, outcome, resent, terms, now)) {
+                stamps.push(settled.stamp);
+                receipts.extend(settled.receipt);
+                denial = denial.or(settled.denial);
+            }
+        }
+        let delivery = (!receipts.is_empty()).then(|| Delivery(self.known.clone(), receipts));
+        let stamp = stamps.into_iter().max_by_key(Stamp::urgency);
         match (result, denial) {
-            (_, Some(denial)) => Err(Refusal::stamped(denial, Some(stamp))),
+            (_, Some(denial)) => Err(Refusal::stamped(denial, stamp)),
             (Ok(mut reply), None) => {
-                (reply.stamp, reply.records) = (Some(stamp), records);
-                reply.delivery = receipt.map(|receipt| Delivery(Some(Box::new((self.known.clone(), receipt)))));
+                (reply.stamp, reply.records, reply.delivery) = (stamp, records, delivery);
                 Ok(reply)
             }
             (Err(Refusal { fault, .. }), None) => {
-                let stamp =
-                    if let (_, Reason::UpstreamError) = fault.code() { stamp } else { stamp.refused(fault.code().1) };
-                Err(Refusal::stamped(fault, Some(stamp)))
+                let reason = fault.code().1;
+                Err(Refusal::stamped(
+                    fault,
+                    stamp.map(|stamp| if reason == Reason::UpstreamError { stamp } else { stamp.refused(reason) }),
+                ))
             }
         }
     }
@@ -82,25 +115,26 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(ticket) = &self.ticket {
+        for (_, ticket) in &self.tickets {
             self.known.step(|run, _, _| run.abandon(ticket));
         }
     }
 }
 
-/// A page that counts as seen. If it is dropped unconfirmed, it is taken out of the evidence again.
-pub(super) struct Delivery(Option<Box<(Known, Receipt)>>);
+/// Pages that count as seen. If they are dropped unconfirmed, they are taken out of the evidence again.
+pub(super) struct Delivery(Known, Vec<Receipt>);
 
 impl Delivery {
-    /// The page's last byte has been handed to the agent's connection.
+    /// The last byte has been handed to the agent's connection.
     pub(super) fn confirm(mut self) {
-        self.0 = None;
+        self.1.clear();
     }
 }
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if let Some((known, receipt)) = self.0.as_deref() {
+        let Self(known, receipts) = self;
+        for receipt in receipts {
             known.step(|run, _, _| run.retract(receipt));
             // The journal logs its own failure, and there is no one left to refuse.
             let _ = known.proxy.journal.append(&Event::Undelivered { request: known.id, traversal: receipt.traversal });

@@ -9,6 +9,7 @@ mod connect;
 mod credential;
 mod entrance;
 mod headers;
+mod hold;
 mod identify;
 mod inspect;
 mod listen;

@@ -13,15 +13,15 @@ pub(super) async fn record(call: Box<Call>, next: Next<Box<Call>>) -> Result<Rep
 
 fn write(call: &Call) -> std::io::Result<()> {
     let about = call.known.about.lock().clone().unwrap_or_default();
-    let (traversal, page) = call.list.as_ref().and_then(|list| list.place).unzip();
-    let cursor =
-        call.ask().and_then(|ask| if let Position::Cursor(cursor) = ask.position { Some(cursor) } else { None });
+    let list = call.lists.iter().find(|list| list.place.is_some());
+    let ((traversal, page), ask) = (list.and_then(|list| list.place).unzip(), list.map(|list| list.wish.ask));
+    let cursor = ask.and_then(|ask| if let Position::Cursor(cursor) = ask.position { Some(cursor) } else { None });
     call.known.proxy.journal.append(&Event::Request {
         call: call.known.describe(Some(&about.upstream), &about.scope),
         write: !call.is_read,
         traversal,
         page,
-        page_size: call.ask().and_then(|ask| ask.size),
+        page_size: ask.and_then(|ask| ask.size),
         cursor,
     })?;
     call.known.recorded.get_or_init(|| ());

@@ -6,12 +6,13 @@
 use bytesize::ByteSize;
 use http::header::{RETRY_AFTER, WARNING, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::{Answer, Reply};
 use crate::budget::Span;
 use crate::clock::seconds;
 use crate::paging::{Failure, Malformed, Outcome};
+use crate::policy::RefusalShape;
 use crate::traversal::{Denial, Reason, Stamp};
 
 #[derive(Debug)]
@@ -122,7 +123,7 @@ impl Refusal {
     }
 
     /// The message stands twice, because clients differ in where they look for it.
-    pub(super) fn reply(&self) -> Reply {
+    pub(super) fn reply(&self, shape: Option<&RefusalShape>) -> Reply {
         let message = self.fault.to_string();
         let mut body =
             json!({"message": message, "error": {"type": "pagewarden", "code": self.reason(), "message": message}});
@@ -130,7 +131,27 @@ impl Refusal {
             let (pages, records) = (stamp.seen.pages, stamp.seen.records);
             body["boundary"] = json!({"traversal": stamp.traversal, "completion": stamp.completion, "pages": pages, "records": records});
         }
-        let mut reply = Answer::json(self.fault.code().0, &body);
+        let status = self.fault.code().0;
+        let fill = |template: &str, message: &str| {
+            template
+                .replace("{code}", self.reason().code())
+                .replace("{status}", status.as_str())
+                .replace("{message}", message)
+        };
+        let mut reply = match shape {
+            Some(RefusalShape::Xml(template)) => {
+                Answer::own(status, "application/xml", fill(template, &quick_xml::escape::escape(&message)))
+            }
+            Some(RefusalShape::Json(members)) => {
+                members.iter().for_each(|(name, template)| {
+                    merge(&mut body[name], template, &|text| {
+                        if text == "{status}" { status.as_u16().into() } else { fill(text, &message).into() }
+                    })
+                });
+                Answer::json(status, &body)
+            }
+            None => Answer::json(status, &body),
+        };
         reply.stamp = self.stamp.as_deref().copied();
         // Some clients show no body that is not in their own API's format, but do show this.
         if let Ok(warning) = HeaderValue::try_from(format!("299 - {message:?}")) {
@@ -154,5 +175,23 @@ impl Refusal {
             ""
         };
         format!("Pagewarden: {}{incomplete}", self.reason().words())
+    }
+}
+
+/// Adds a profile's members to what is there, so that `error.code` stays beside them.
+fn merge(into: &mut Value, template: &Value, fill: &impl Fn(&str) -> Value) {
+    match template {
+        Value::Object(members) => {
+            if !into.is_object() {
+                *into = json!({});
+            }
+            members.iter().for_each(|(name, template)| merge(&mut into[name], template, fill));
+        }
+        Value::Array(items) => {
+            *into = items.iter().map(|_| Value::Null).collect();
+            items.iter().enumerate().for_each(|(place, template)| merge(&mut into[place], template, fill));
+        }
+        Value::String(text) => *into = fill(text),
+        other => other.clone_into(into),
     }
 }

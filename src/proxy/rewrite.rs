@@ -1,5 +1,6 @@
 //! Points the upstream's URLs at the proxy, so that page two cannot go round it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -70,25 +71,32 @@ impl Urls<'_> {
 
     /// `None` if nothing changes.
     fn in_body(&self, whole: &Whole) -> Option<Vec<u8>> {
-        let changed = whole.urls.iter().filter_map(|(span, url)| {
+        let mut spans = Some(whole.urls.clone()).filter(|spans| !spans.is_empty())?;
+        spans.sort_unstable_by_key(|span| span.start);
+        spans.dedup();
+        // A page can hold thousands of URLs, and in most only the start changes.
+        let base = self.exchange.proxy.policy.upstreams[self.route.upstream].lists.base.to_string() + "/";
+        let own = serde_json::Value::from(self.for_agent(&base)).to_string();
+        let changed = spans.into_iter().filter_map(|span| {
+            let raw = &whole.text[span.clone()];
+            if raw[1..].starts_with(base.as_bytes()) && memchr::memchr(b'?', raw).is_none() {
+                return Some((span.start..span.start + 1 + base.len(), Cow::from(&own[..own.len() - 1])));
+            }
+            let url: String = serde_json::from_slice(raw).ok()?;
             // A client puts a relative URL in a body after its own base URL.
-            let rewritten = if is_absolute(url) { self.for_agent(url) } else { self.without_credential(url) };
-            let rewritten = Some(rewritten).filter(|rewritten| rewritten != url)?;
-            Some((span.clone(), serde_json::Value::String(rewritten).to_string()))
+            let rewritten = if is_absolute(&url) { self.for_agent(&url) } else { self.without_credential(&url) };
+            (rewritten != url).then(|| (span, serde_json::Value::from(rewritten).to_string().into()))
         });
-        let mut changed: Vec<_> = changed.collect();
-        changed.sort_unstable_by_key(|(span, _)| span.start);
-        changed.dedup();
-        (!changed.is_empty()).then(|| spliced(&whole.text, changed))
+        Some(spliced(&whole.text, changed)).filter(|text| *text != whole.text)
     }
 }
 
 /// `text` with each span replaced. The spans are in order and do not overlap.
-fn spliced(text: &[u8], replacements: impl IntoIterator<Item = (Range<usize>, String)>) -> Vec<u8> {
-    let (mut out, mut from) = (Vec::with_capacity(text.len() + 128), 0);
+fn spliced(text: &[u8], replacements: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>) -> Vec<u8> {
+    let (mut out, mut from) = (Vec::with_capacity(text.len() + text.len() / 8), 0);
     for (span, replacement) in replacements {
         out.extend_from_slice(&text[from..span.start]);
-        out.extend_from_slice(replacement.as_bytes());
+        out.extend_from_slice(replacement.as_ref().as_bytes());
         from = span.end;
     }
     out.extend_from_slice(&text[from..]);

@@ -21,7 +21,7 @@ use crate::policy::Timeouts;
 const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
-    let Call { known, route, target, mut headers, body, is_read, list } = *call;
+    let Call { known, route, target, mut headers, body, is_read, lists, .. } = *call;
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
     let uri =
         upstream.lists.base.join(&target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
@@ -36,7 +36,7 @@ pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
     };
 
     // Where the server holds the position, a second call would skip the page that the first one took.
-    let repeatable = is_read && list.is_none_or(|list| !list.wish.habits.stateful);
+    let repeatable = is_read && !lists.iter().any(|list| list.wish.habits.stateful);
     let spare = body.bytes().filter(|_| repeatable).map(|bytes| (uri.clone(), headers.clone(), bytes.clone()));
     let result = match (attempt(client, request(uri, headers, body), upstream.timeouts).await, spare) {
         (Err(Failed::Stale(_)), Some((uri, headers, bytes))) => {

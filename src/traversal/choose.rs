@@ -67,10 +67,21 @@ impl Run {
 
         let placed = best(&|c| c.mark.issued && !c.mark.is_used())
             .or_else(|| best(&|c| is_number && !c.mark.is_used()))
+            // A guess takes numbers for cursors, so the latest walk lays claim to one that it lacks.
+            .or_else(|| {
+                best(&|c| {
+                    wish.habits.is_guessed
+                        && c.open
+                        && !c.mark.is_used()
+                        && Some(c.traversal.serial) == newest(&|_| true)
+                })
+            })
             .or_else(|| best(&|c| c.mark.is_used()));
         match (placed, ask.position) {
             (Some(choice), _) => Ok(choice),
-            (None, Position::Cursor(cursor)) if self.index.has_cursor(cursor) => Err(Denial::QueryChanged),
+            (None, Position::Cursor(cursor)) if self.index.has_cursor(cursor) && !wish.habits.is_guessed => {
+                Err(Denial::QueryChanged)
+            }
             (None, Position::Cursor(_)) if !wish.habits.resume => Err(Denial::UnknownCursor),
             // A cursor of unknown depth would spoil a finished traversal, and has no part in an expired one.
             _ => {

@@ -15,10 +15,10 @@ pub(super) struct Index {
     cursors: Map<Digest, (u32, ())>,
     /// The traversals that were given each link whose path or filters are not their own.
     links: Map<Digest, SmallVec<[TraversalId; 1]>>,
-    /// How many of those links lead to each path that no route matches.
+    /// How many traversals know each path that only the traffic shows to be a list's.
     paths: Map<Digest, (u32, LinkedPath)>,
-    /// Each traversal's entries in `links` and `paths`.
-    owned: Map<TraversalId, Vec<(Digest, Option<Digest>)>>,
+    /// Each traversal's entries in `links` and in `paths`.
+    owned: Map<TraversalId, (Vec<Digest>, Vec<Digest>)>,
 }
 
 impl Index {
@@ -37,10 +37,16 @@ impl Index {
         let holders = self.links.entry(link.key).or_default();
         if !holders.contains(&traversal) {
             holders.push(traversal);
-            self.owned.entry(traversal).or_default().push((link.key, link.path.map(|linked| linked.path)));
-            if let Some(linked) = link.path {
-                self.paths.entry(linked.path).or_insert((0, linked)).0 += 1;
-            }
+            self.owned.entry(traversal).or_default().0.push(link.key);
+        }
+    }
+
+    pub(super) fn add_path(&mut self, traversal: TraversalId, linked: &LinkedPath) {
+        let owned = &mut self.owned.entry(traversal).or_default().1;
+        // A walk keeps to one or two paths, or never comes back to one.
+        if !owned.iter().rev().take(2).any(|path| *path == linked.path) {
+            owned.push(linked.path);
+            self.paths.entry(linked.path).or_insert_with(|| (0, linked.clone())).0 += 1;
         }
     }
 
@@ -53,7 +59,7 @@ impl Index {
     }
 
     pub(super) fn linked_path(&self, path: impl FnOnce() -> Digest) -> Option<LinkedPath> {
-        if self.paths.is_empty() { None } else { self.paths.get(&path()).map(|(_, linked)| *linked) }
+        if self.paths.is_empty() { None } else { self.paths.get(&path()).map(|(_, linked)| linked.clone()) }
     }
 
     pub(super) fn remove(&mut self, traversal: &Traversal) {
@@ -62,15 +68,14 @@ impl Index {
                 release(&mut self.cursors, cursor);
             }
         }
-        for (link, path) in self.owned.remove(&traversal.id).unwrap_or_default() {
+        let (links, paths) = self.owned.remove(&traversal.id).unwrap_or_default();
+        paths.into_iter().for_each(|path| release(&mut self.paths, path));
+        for link in links {
             if let Entry::Occupied(mut holders) = self.links.entry(link) {
                 holders.get_mut().retain(|holder| *holder != traversal.id);
                 if holders.get().is_empty() {
                     holders.remove();
                 }
-            }
-            if let Some(path) = path {
-                release(&mut self.paths, path);
             }
         }
     }

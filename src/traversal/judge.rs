@@ -45,6 +45,8 @@ impl Traversal {
         receipt.first_read = !mark.read;
         let brought_new = !receipt.ids.is_empty() || receipt.nameless > 0;
         self.evidence.caveats.add(Reason::UpstreamTruncated, page.truncated);
+        self.evidence.caveats.add(Reason::NestedTruncated, page.nested_truncated);
+        self.evidence.cap = self.evidence.cap.or(page.cap);
 
         if is_past_end {
             self.issue(&place, &page, true, index, &mut receipt);
@@ -55,6 +57,11 @@ impl Traversal {
         let repeated = !again && receipt.ids.len() < with_id && self.habits.duplicates != Duplicates::Allow;
         self.take_evidence(ticket, &place, &page, again, brought_new);
         self.evidence.caveats.add(Reason::Duplicates, repeated);
+        if self.habits.is_guessed {
+            let reason = self.judge_guess(&place, &page, brought_new);
+            self.issue(&place, &page, false, index, &mut receipt);
+            return (reason, receipt);
+        }
         let end_before = self.chain.end.clone();
         let ends = self.take_end(&place, &page, again);
         receipt.ended = self.chain.end != end_before;
@@ -170,6 +177,18 @@ impl Traversal {
         true
     }
 
+    /// A guess may be wrong, so its end closes nothing, and only what is surely fruitless is a loop.
+    fn judge_guess(&mut self, place: &Place, page: &Page, brought_new: bool) -> Reason {
+        const EMPTY_PAGES: u8 = 3;
+        let goes_on = page.ending != Ending::Yes;
+        let repeats = page.continuations.first().is_some_and(|next| self.chain.loops(place, self.position_of(next)));
+        self.evidence.empty = if page.records == 0 { self.evidence.empty.saturating_add(1) } else { 0 };
+        self.stop_if(goes_on && repeats && !brought_new, Reason::CursorLoop);
+        self.stop_if(goes_on && self.evidence.stale >= 2, Reason::NoProgress);
+        self.stop_if(goes_on && self.evidence.empty > EMPTY_PAGES, Reason::EmptyPage);
+        self.stopped.unwrap_or(if goes_on { Reason::MoreAvailable } else { Reason::GuessedEnd })
+    }
+
     fn find_loop(&self, place: &Place, page: &Page) -> Option<Reason> {
         let next = page.continuations.first().map(|next| self.position_of(next));
         let numbered = self.habits.numbering.is_some() && place.span.is_some();
@@ -194,18 +213,20 @@ impl Traversal {
             positions.push(self.position_of(next));
             // A client may also lift the cursor out of a link and add it to its own request.
             positions.extend(Some(next.position).filter(|own| matches!(own, Position::Cursor(_))));
-            if let Some(link) = next.link {
+            if let Some(link) = &next.link {
                 (self.evidence.link_size, self.evidence.link_order) = (link.size, link.order);
                 if link.query != self.query {
-                    index.add_link(self.id, &link);
+                    index.add_link(self.id, link);
                 }
+                link.path.iter().for_each(|path| index.add_path(self.id, path));
             }
         }
         let after = place.span.as_ref().filter(|span| self.habits.numbering.is_some() && !span.is_empty());
         positions.extend(after.map(|span| Position::Number(span.end)));
         positions.dedup();
 
-        self.evidence.cursor = positions.first().filter(|_| !beyond).map(|next| match next {
+        let offers_more = !beyond && page.ending != Ending::Yes;
+        self.evidence.cursor = positions.first().filter(|_| offers_more).map(|next| match next {
             Position::Cursor(cursor) => *cursor,
             number => Digest::of(&(self.query, number)),
         });
@@ -213,7 +234,7 @@ impl Traversal {
             if !self.chain.mark(next).issued {
                 index.add_position(next);
             }
-            if self.chain.issue(place, next, beyond, self.habits.stateful) {
+            if self.chain.issue(place, next, beyond, self.habits.stateful || self.habits.is_guessed) {
                 receipt.vouched.push(next);
             }
         }
@@ -222,6 +243,7 @@ impl Traversal {
     /// In a link with other filters, those may be what moves the list on, so the whole link is the position.
     fn position_of(&self, next: &crate::paging::Continuation) -> Position {
         next.link
+            .as_ref()
             .filter(|link| link.query != self.query)
             .map_or(next.position, |link| Index::position(next.position, link.key))
     }

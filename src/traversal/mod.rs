@@ -26,7 +26,7 @@ pub(crate) use allowance::RunRemaining;
 pub(crate) use denial::Denial;
 pub(crate) use judge::Receipt;
 pub(crate) use report::Report;
-pub(crate) use run::{Refused, Run, Settled, Terms, Ticket, Wish};
+pub(crate) use run::{Refused, Run, Terms, Ticket, Wish};
 pub(crate) use verdict::{Caveats, Completion, Next, Reason, Seen, Stamp, View};
 pub(crate) use walk::{About, TraversalId};
 

@@ -52,6 +52,7 @@ pub(crate) struct Wish {
     pub(crate) ask: Ask,
     /// On page one: the cursors that its filters would be.
     pub(crate) strays: Vec<Digest>,
+    pub(crate) path: Option<LinkedPath>,
     pub(crate) habits: Habits,
     pub(crate) about: Arc<About>,
     pub(crate) budget: TraversalBudget,
@@ -100,11 +101,39 @@ impl Run {
         Ok(())
     }
 
-    /// Reserves a page. Checking and charging are one step, so two requests cannot both take the last.
-    pub(crate) fn admit(&mut self, wish: &Wish, terms: &Terms, now: Time) -> Result<Ticket, Refused> {
+    /// Reserves a page of each list that a call reads, or none. Checking and charging are one step,
+    /// so two calls cannot both take the last page. The tickets come with the number of their wish.
+    pub(crate) fn admit<'w>(
+        &mut self,
+        wishes: impl Iterator<Item = &'w Wish>,
+        charge_request: bool,
+        terms: &Terms,
+        now: Time,
+    ) -> Result<SmallVec<[(usize, Ticket); 1]>, Refused> {
+        let (mut tickets, mut ended) = (SmallVec::new(), None);
+        for (number, wish) in wishes.enumerate() {
+            match self.admit_one(wish, charge_request && tickets.is_empty(), terms, now) {
+                Ok(ticket) => tickets.push((number, ticket)),
+                // A client keeps sending the last cursor of one list while it pages through another.
+                Err(refused) if refused.denial == Denial::PastTheEnd => ended = Some(refused),
+                Err(refused) => {
+                    self.allowance.requests -= u64::from(charge_request && !tickets.is_empty());
+                    tickets
+                        .into_iter()
+                        .for_each(|(_, ticket)| drop(self.settle(ticket, Outcome::Withdrawn, false, terms, now)));
+                    return Err(refused);
+                }
+            }
+        }
+        ended.filter(|_| tickets.is_empty()).map_or(Ok(tickets), Err)
+    }
+
+    fn admit_one(&mut self, wish: &Wish, charge_request: bool, terms: &Terms, now: Time) -> Result<Ticket, Refused> {
         self.forget_expired(now);
         let (joined, position) = self.choose(wish, now).map_err(|denial| Refused { denial, traversal: None })?;
         let allowance = self.allowance.at(&terms.budget, now);
+        // A request that is paid for needs no room.
+        let room = Allowance { requests: if charge_request { allowance.requests } else { 0 }, ..allowance };
         let paid = |query: &Query| query.paid.contains(&(allowance.started, wish.ask.size));
         let charged = position != Position::First || !self.queries.get(&wish.ask.query).is_some_and(paid);
         let (paused_until, denied) = self.holds(wish, position, now);
@@ -114,7 +143,7 @@ impl Run {
             if denied {
                 return Err(Denial::AuthFailed);
             }
-            allowance.check(&terms.budget, charged, now).inspect_err(|_| traversal.latest = Reason::RunBudget)?;
+            room.check(&terms.budget, charged, now).inspect_err(|_| traversal.latest = Reason::RunBudget)?;
             let wait = traversal.paused_until.since(now);
             if wait.is_zero() { Ok(()) } else { Err(Denial::Paused { wait }) }
         };
@@ -139,8 +168,12 @@ impl Run {
             self.traversals.entry(wish.id).insert_entry(traversal).into_mut()
         };
 
-        self.allowance =
-            Allowance { requests: allowance.requests + 1, pages: allowance.pages + u64::from(charged), ..allowance };
+        self.allowance = Allowance {
+            requests: allowance.requests + u64::from(charge_request),
+            pages: allowance.pages + u64::from(charged),
+            ..allowance
+        };
+        wish.path.iter().for_each(|path| self.index.add_path(traversal.id, path));
         let is_probe = traversal.is_probe(position);
         traversal.probed |= is_probe;
         traversal.continued |= position != Position::First;
@@ -161,6 +194,7 @@ impl Run {
     }
 
     /// Ends a reservation with what came of its call. `resent` says that the call was made twice.
+    /// `None` if it was no list after all.
     pub(crate) fn settle(
         &mut self,
         ticket: Ticket,
@@ -174,8 +208,9 @@ impl Run {
         let traversal = self.traversals.get_mut(&ticket.traversal)?;
         traversal.spent.calls += u64::from(resent);
         traversal.spent.pages += u64::from(matches!(outcome, Outcome::Page(_) | Outcome::Unreadable));
-        let rejected = outcome == Outcome::Failed(Failure::Rejected);
-        let is_void = rejected || matches!(outcome, Outcome::NotAPage | Outcome::Withdrawn);
+        let rejected = matches!(outcome, Outcome::Failed(Failure::Rejected));
+        let is_list = !matches!(outcome, Outcome::NotAList);
+        let is_void = rejected || matches!(outcome, Outcome::NotAPage | Outcome::NotAList | Outcome::Withdrawn);
         let (reason, receipt) = match outcome {
             Outcome::Page(page) => {
                 traversal.spent.records += page.records;
@@ -185,7 +220,7 @@ impl Run {
             }
             Outcome::Failed(failure) => (traversal.take_failure(&ticket, Some(failure), now), None),
             Outcome::Unreadable => (traversal.take_failure(&ticket, None, now), None),
-            Outcome::NotAPage => {
+            Outcome::NotAPage | Outcome::NotAList => {
                 traversal.release(&ticket);
                 traversal.evidence.caveats.add(Reason::LostPage, traversal.habits.stateful && !ticket.is_probe);
                 (Reason::NotAPage, None)
@@ -219,7 +254,7 @@ impl Run {
             self.queries.entry(traversal.query).and_modify(|query| query.starts -= 1);
             self.forget(ticket.traversal);
         }
-        Some(Settled { stamp, receipt, denial: denial.filter(|_| reason == Reason::Deadline) })
+        is_list.then(|| Settled { stamp, receipt, denial: denial.filter(|_| reason == Reason::Deadline) })
     }
 
     /// Ends a reservation whose agent has hung up. The page stays charged, and is missing.
@@ -256,6 +291,10 @@ impl Run {
     /// The rule for a path that no route matches, if a page of this run has linked to it.
     pub(crate) fn linked_path(&self, path: impl FnOnce() -> Digest) -> Option<LinkedPath> {
         self.index.linked_path(path)
+    }
+
+    pub(crate) fn was_issued(&self, cursor: Digest) -> bool {
+        self.index.has_cursor(cursor)
     }
 
     /// How many traversals are kept.

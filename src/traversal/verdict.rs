@@ -78,11 +78,13 @@ coded! {
         Duplicates = "duplicates",
         TotalMismatch = "total_mismatch",
         UpstreamTruncated = "upstream_truncated",
+        NestedTruncated = "nested_truncated",
         LostPage = "lost_page",
         CaughtUp = "caught_up",
         StoppedByAgent = "stopped_by_agent",
         UnreadablePage = "unreadable_page",
         RuleMismatch = "rule_mismatch",
+        GuessedEnd = "guessed_end",
         EndHidden = "end_hidden",
         NotAPage = "not_a_page",
         UnknownCursor = "unknown_cursor",
@@ -104,7 +106,9 @@ impl Reason {
     pub(crate) fn completion(self) -> Completion {
         match self {
             Self::EndReached => Completion::Complete,
-            Self::UnreadablePage | Self::RuleMismatch | Self::EndHidden | Self::NotAPage => Completion::Unknown,
+            Self::UnreadablePage | Self::RuleMismatch | Self::GuessedEnd | Self::EndHidden | Self::NotAPage => {
+                Completion::Unknown
+            }
             _ => Completion::Partial,
         }
     }
@@ -147,6 +151,8 @@ impl Reason {
             Self::Duplicates => "a record came twice",
             Self::TotalMismatch => "the API's total disagrees with the records",
             Self::UpstreamTruncated => "the API said that it cut the result short",
+            Self::NestedTruncated => "another connection of the query has more pages",
+            Self::GuessedEnd => "the list seems to end, by a rule that nobody has confirmed",
             Self::LostPage => "a page may have been lost",
             Self::CaughtUp => "caught up with the feed",
             Self::StoppedByAgent => "stopped by the agent",
@@ -176,8 +182,14 @@ pub(crate) struct Caveats(u8);
 
 impl Caveats {
     /// In order of precedence.
-    const ALL: [Reason; 5] =
-        [Reason::Gap, Reason::Duplicates, Reason::TotalMismatch, Reason::UpstreamTruncated, Reason::LostPage];
+    const ALL: [Reason; 6] = [
+        Reason::Gap,
+        Reason::Duplicates,
+        Reason::TotalMismatch,
+        Reason::UpstreamTruncated,
+        Reason::NestedTruncated,
+        Reason::LostPage,
+    ];
 
     pub(super) fn add(&mut self, caveat: Reason, when: bool) {
         let place = Self::ALL.iter().position(|known| *known == caveat);
@@ -217,6 +229,11 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    /// Of several lists in one answer the most urgent speaks, so `complete` needs them all.
+    pub(crate) fn urgency(&self) -> (bool, bool, bool) {
+        (self.next == Next::Retry, self.next == Next::Continue, self.completion != Completion::Complete)
+    }
+
     /// The same counts, under a reason that the proxy gives in place of the API's answer.
     pub(crate) fn refused(self, reason: Reason) -> Self {
         Self { completion: reason.completion(), reason, next: reason.next(), view: None, ..self }

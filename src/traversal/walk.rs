@@ -87,6 +87,9 @@ pub(super) struct Evidence {
     pub(super) by_number: bool,
     pub(super) end_hidden: bool,
     pub(super) total: Option<u64>,
+    pub(super) cap: Option<u64>,
+    /// Empty pages in a row.
+    pub(super) empty: u8,
     /// The first page's `snapshot`, once there has been a page.
     pub(super) snapshot: Option<Option<Digest>>,
     /// The furthest page that brought a new record.
@@ -277,7 +280,12 @@ impl Traversal {
 
     fn caveats(&self) -> Caveats {
         let mut caveats = self.evidence.caveats;
-        caveats.add(Reason::Gap, self.has_gap());
+        // A guess does not know how one page follows from another.
+        caveats.add(Reason::Gap, self.has_gap() && !self.habits.is_guessed);
+        caveats.add(
+            Reason::UpstreamTruncated,
+            self.evidence.cap.is_some_and(|cap| self.unique() >= cap) && self.evidence.total != Some(self.unique()),
+        );
         caveats.add(
             Reason::TotalMismatch,
             self.chain.end.is_some() && self.evidence.total.is_some_and(|total| total > self.unique()),
@@ -288,7 +296,8 @@ impl Traversal {
     /// The verdict of a traversal that has seen its end. This is the only source of `complete`.
     pub(super) fn at_end(&self) -> Option<Reason> {
         self.chain.end.as_ref()?;
-        self.stopped.or(self.caveats().iter().next()).or(Some(Reason::EndReached))
+        let unconfirmed = (!self.habits.is_confirmed).then_some(Reason::GuessedEnd);
+        self.stopped.or(self.caveats().iter().next()).or(unconfirmed).or(Some(Reason::EndReached))
     }
 
     /// Where the traversal as a whole stands, whatever its latest response said.

@@ -94,6 +94,18 @@ impl<'a> Node<'a> {
         std::iter::from_fn(move || Some((children.next()?.text(), children.next()?)))
     }
 
+    /// The first member of this name.
+    pub(crate) fn member(self, name: &str) -> Option<Self> {
+        let mut children = self.children(Kind::Object);
+        loop {
+            let (key, value) = (children.next()?, children.next()?);
+            // An escape only lengthens a name, so most keys are ruled out unread.
+            if key.end - key.start >= name.len() + 2 && *key.text() == *name.as_bytes() {
+                return Some(value);
+            }
+        }
+    }
+
     /// The value as text: a string's content, a literal as spelled, a container in canonical form.
     pub(crate) fn text(self) -> Cow<'a, [u8]> {
         let raw = &self.document.text[self.start..self.end];
@@ -163,15 +175,18 @@ impl<'a> Node<'a> {
     }
 }
 
-fn quote(text: &[u8], out: &mut Vec<u8>) {
+pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
-    for &byte in text {
-        match byte {
-            b'"' | b'\\' => out.extend([b'\\', byte]),
-            ..0x20 => out.extend(format!("\\u{byte:04x}").bytes()),
-            _ => out.push(byte),
+    let mut rest = text;
+    while let Some(at) = rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20)) {
+        out.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
+            byte => out.extend(format!("\\u{byte:04x}").bytes()),
         }
+        rest = &rest[at + 1..];
     }
+    out.extend_from_slice(rest);
     out.push(b'"');
 }
 
@@ -204,7 +219,7 @@ impl<'a> Iterator for Children<'a> {
     }
 }
 
-fn string_end(text: &[u8], start: usize) -> Option<usize> {
+pub(super) fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;

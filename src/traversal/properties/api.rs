@@ -61,6 +61,7 @@ impl Api {
             has_ids: self.has_ids,
             stateful,
             resume,
+            is_confirmed: true,
             ..Habits::default()
         }
     }

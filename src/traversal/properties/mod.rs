@@ -14,6 +14,7 @@ use api::{Api, Dialect, Signal, apis};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use super::run::Settled;
 use super::*;
 use crate::budget::{Lowering, RunBudget, TraversalBudget};
 use crate::clock::Time;
@@ -79,9 +80,14 @@ impl World {
             budget: self.budget,
             lowering: Lowering::default(),
             strays: Vec::new(),
+            path: None,
             credential: 0,
         };
-        let ticket = self.run.admit(&wish, &self.terms, self.now).map_err(|refused| refused.denial)?;
+        let (_, ticket) = self
+            .run
+            .admit([&wish].into_iter(), true, &self.terms, self.now)
+            .map_err(|refused| refused.denial)?
+            .remove(0);
         self.requests += 1;
         assert!(self.requests <= self.terms.budget.requests, "the run's requests were overspent");
         let (_, records) = self.served.get(&ticket.traversal).copied().unwrap_or_default();
@@ -110,7 +116,7 @@ impl World {
 
     fn fail(&mut self, flight: Flight, outcome: Outcome) {
         // Even a call that failed may have moved a position that the server holds.
-        if outcome == Outcome::Unreadable {
+        if matches!(outcome, Outcome::Unreadable) {
             self.serve(&flight);
         } else if matches!(outcome, Outcome::Failed(Failure::Server) | Outcome::NotAPage) {
             self.api.serve(flight.position, flight.size);

@@ -1,0 +1,224 @@
+//! A GraphQL request as the fields that it selects, with fragments, variables and directives resolved.
+
+use apollo_parser::Parser;
+use apollo_parser::cst::{self, CstNode};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::paging::selector::InRequest;
+use crate::paging::{Malformed, Request};
+
+const MAX_TOKENS: usize = 100_000;
+const MAX_DEPTH: usize = 128;
+/// Fragments and variables can multiply a short text. This bounds the fields and bytes that they make.
+const MAX_WORK: usize = 4 << 20;
+const FIELD_WORK: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Field {
+    /// Its name in the response.
+    pub(super) key: String,
+    pub(super) name: String,
+    /// Without those that are null.
+    pub(super) arguments: Map<String, Value>,
+    pub(super) children: Vec<Field>,
+    /// Selected under one key with different arguments, so the answer could be to either.
+    pub(super) is_ambiguous: bool,
+}
+
+impl Field {
+    pub(super) fn child(&self, name: &str) -> Option<&Self> {
+        self.children.iter().find(|child| child.name == name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Envelope {
+    query: String,
+    variables: Option<Value>,
+    operation_name: Option<String>,
+    extensions: Option<Map<String, Value>>,
+}
+
+/// The operation's own fields; `None` if the request is not surely a query.
+pub(super) fn read(request: &Request<'_>) -> Result<Option<Vec<Field>>, Malformed> {
+    let Some(envelope) = envelope(request) else { return Ok(None) };
+    let tree = Parser::new(&envelope.query).token_limit(MAX_TOKENS).recursion_limit(MAX_DEPTH).parse();
+    if tree.errors().any(apollo_parser::Error::is_limit) {
+        return Err(Malformed::Graphql("is too long or too deeply nested"));
+    }
+    let (mut operations, mut expander) = (Vec::new(), Expander::default());
+    for definition in tree.document().definitions() {
+        match definition {
+            cst::Definition::OperationDefinition(operation)
+                if operation.operation_type().is_none_or(|kind| kind.query_token().is_some()) =>
+            {
+                operations.push(operation)
+            }
+            cst::Definition::FragmentDefinition(fragment) => {
+                drop(expander.fragments.insert(text(fragment.fragment_name().and_then(|name| name.name())), fragment))
+            }
+            _ => return Ok(None),
+        }
+    }
+    operations.retain(|operation| {
+        envelope.operation_name.as_ref().is_none_or(|wanted| wanted.is_empty() || text(operation.name()) == *wanted)
+    });
+    let ([operation], 0) = (&operations[..], tree.errors().len()) else { return Ok(None) };
+
+    expander.variables = match envelope.variables {
+        Some(Value::Object(variables)) => variables,
+        Some(Value::String(text)) if !text.is_empty() => serde_json::from_str(&text).map_err(|_| Malformed::Body)?,
+        _ => Map::new(),
+    };
+    for definition in operation.variable_definitions().iter().flat_map(cst::VariableDefinitions::variable_definitions) {
+        let default = expander.value(definition.default_value().and_then(|default| default.value()))?;
+        expander.variables.entry(text(definition.variable().and_then(|variable| variable.name()))).or_insert(default);
+    }
+    let mut fields = Vec::new();
+    expander.select(operation.selection_set(), &mut fields, &mut Vec::new(), 0)?;
+    Ok(Some(fields))
+}
+
+/// Servers differ on whether the URL or the body counts, so a request may use only one.
+fn envelope(request: &Request<'_>) -> Option<Envelope> {
+    let captures = Vec::new();
+    let field = |name: &str| {
+        request
+            .look(&InRequest::Query(name.into()), &captures)
+            .map(|value| value.map(|value| String::from_utf8_lossy(&value.text()).into_owned()))
+    };
+    let in_url = request
+        .query
+        .iter()
+        .any(|field| [&b"query"[..], b"variables", b"operationName", b"extensions"].contains(&&*field.name));
+    let envelope = match (in_url, request.body, &request.json) {
+        (true, [], _) if field("extensions").ok()?.is_none() => Envelope {
+            query: field("query").ok()??,
+            variables: field("variables").ok()?.map(Value::from),
+            operation_name: field("operationName").ok()?,
+            extensions: None,
+        },
+        (false, _, Some(_)) if !request.form.iter().any(|field| *field.name == *b"query") => {
+            serde_json::from_slice(request.body).ok()?
+        }
+        (false, body, None) if request.form.is_empty() => {
+            Envelope { query: str::from_utf8(body).ok()?.to_owned(), ..Envelope::default() }
+        }
+        _ => return None,
+    };
+    // The server may run the stored document in place of the one beside it.
+    envelope.extensions.as_ref().is_none_or(|extensions| !extensions.contains_key("persistedQuery")).then_some(envelope)
+}
+
+fn text(name: Option<cst::Name>) -> String {
+    name.and_then(|name| name.ident_token()).map(|token| token.text().to_owned()).unwrap_or_default()
+}
+
+#[derive(Default)]
+struct Expander {
+    fragments: foldhash::HashMap<String, cst::FragmentDefinition>,
+    variables: Map<String, Value>,
+    work: usize,
+}
+
+impl Expander {
+    fn spend(&mut self, work: usize) -> Result<(), Malformed> {
+        self.work += work;
+        if self.work > MAX_WORK { Err(Malformed::Graphql("expands to too many fields")) } else { Ok(()) }
+    }
+
+    /// Merges a selection into `fields`. `within` names the fragments that are being expanded.
+    fn select(
+        &mut self,
+        set: Option<cst::SelectionSet>,
+        fields: &mut Vec<Field>,
+        within: &mut Vec<String>,
+        depth: usize,
+    ) -> Result<(), Malformed> {
+        if depth > MAX_DEPTH {
+            return Err(Malformed::Graphql("is too long or too deeply nested"));
+        }
+        for selection in set.iter().flat_map(cst::SelectionSet::selections) {
+            self.spend(FIELD_WORK + fields.len() / 8)?;
+            match selection {
+                cst::Selection::Field(field) if self.is_included(field.directives())? => {
+                    let name = text(field.name());
+                    let key = field.alias().map_or_else(|| name.clone(), |alias| text(alias.name()));
+                    let arguments = self.arguments(field.arguments())?;
+                    let place = fields.iter().position(|known| known.key == key).unwrap_or_else(|| {
+                        fields.push(Field {
+                            key,
+                            name: name.clone(),
+                            arguments: arguments.clone(),
+                            ..Field::default()
+                        });
+                        fields.len() - 1
+                    });
+                    let known = &mut fields[place];
+                    known.is_ambiguous |= known.name != name || known.arguments != arguments;
+                    self.select(field.selection_set(), &mut known.children, within, depth + 1)?;
+                }
+                cst::Selection::InlineFragment(inline) if self.is_included(inline.directives())? => {
+                    self.select(inline.selection_set(), fields, within, depth + 1)?
+                }
+                cst::Selection::FragmentSpread(spread) if self.is_included(spread.directives())? => {
+                    let name = text(spread.fragment_name().and_then(|name| name.name()));
+                    if within.contains(&name) {
+                        return Err(Malformed::Graphql("has a fragment that includes itself"));
+                    }
+                    let set = self.fragments.get(&name).and_then(cst::FragmentDefinition::selection_set);
+                    within.push(name);
+                    self.select(set, fields, within, depth + 1)?;
+                    within.pop();
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn is_included(&mut self, directives: Option<cst::Directives>) -> Result<bool, Malformed> {
+        for directive in directives.iter().flat_map(cst::Directives::directives) {
+            let condition = self.arguments(directive.arguments())?.get("if").and_then(Value::as_bool);
+            if matches!((&*text(directive.name()), condition), ("skip", Some(true)) | ("include", Some(false))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn arguments(&mut self, arguments: Option<cst::Arguments>) -> Result<Map<String, Value>, Malformed> {
+        let arguments = arguments
+            .iter()
+            .flat_map(cst::Arguments::arguments)
+            .map(|argument| Ok((text(argument.name()), self.value(argument.value())?)));
+        arguments.filter(|argument| !matches!(argument, Ok((_, Value::Null)))).collect()
+    }
+
+    /// The same whether it was written inline or passed as a variable.
+    fn value(&mut self, value: Option<cst::Value>) -> Result<Value, Malformed> {
+        let value = match value {
+            None => Value::Null,
+            Some(cst::Value::Variable(variable)) => {
+                self.variables.get(&text(variable.name())).cloned().unwrap_or_default()
+            }
+            Some(cst::Value::ListValue(list)) => return list.values().map(|item| self.value(Some(item))).collect(),
+            Some(cst::Value::ObjectValue(object)) => {
+                return object
+                    .object_fields()
+                    .map(|field| Ok((text(field.name()), self.value(field.value())?)))
+                    .collect();
+            }
+            // Strings, numbers, booleans and null are spelled as in JSON, and an enum's value is its name.
+            Some(literal) => {
+                let token = literal.syntax().descendants_with_tokens().find_map(|part| part.into_token());
+                let token = token.as_ref().map_or("", |token| token.text());
+                serde_json::from_str(token).unwrap_or_else(|_| token.trim_matches('"').into())
+            }
+        };
+        self.spend(value.to_string().len())?;
+        Ok(value)
+    }
+}
