@@ -10,7 +10,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustls::ServerConfig;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -23,6 +23,8 @@ use crate::policy::{Listen, Policy};
 
 /// How long a connection may take to bring the head of its next request.
 const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
+/// The same for its first. The timer above starts only once the first bytes have shown HTTP/1.
+const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(20);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const CHORES_EVERY: Duration = Duration::from_millis(500);
 
@@ -114,14 +116,20 @@ async fn serve(
         };
         socket = Box::new(handshake.inspect_err(distrust).ok()?);
     }
-    let (entrance, stack) = (Arc::new(entrance), stack());
-    let service = service_fn(move |request| {
+    let (entrance, stack, heard) = (Arc::new(entrance), stack(), Notify::new());
+    let service = service_fn(|request| {
+        heard.notify_one();
         stack.run(Arrival { proxy: Arc::clone(&proxy), entrance: Arc::clone(&entrance), request })
     });
     let mut http = auto::Builder::new(TokioExecutor::new());
     // Queued writes are what lets a page's buffer see that it was sent.
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).writev(true).title_case_headers(true);
-    watcher.watch(http.serve_connection_with_upgrades(TokioIo::new(socket), service)).await.ok()
+    let mut connection = pin!(watcher.watch(http.serve_connection_with_upgrades(TokioIo::new(socket), service)));
+    tokio::select! {
+        ended = &mut connection => return ended.ok(),
+        first = timeout(FIRST_HEAD_TIMEOUT, heard.notified()) => first.ok()?,
+    }
+    connection.await.ok()
 }
 
 async fn chores(proxy: Arc<Proxy>) {
