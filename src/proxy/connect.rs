@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use http::header::PROXY_AUTHORIZATION;
 use http::uri::Scheme;
-use http::{Extensions, HeaderValue, Response, Uri};
+use http::{Extensions, HeaderMap, HeaderValue, Response, Uri};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
@@ -36,8 +37,8 @@ pub(super) struct Clients {
     pub(super) fresh: Client,
     /// The same in HTTP/1.1 alone, which a WebSocket needs.
     pub(super) upgrading: Client,
-    /// Set if calls go to an outbound proxy as they are, with no tunnel.
-    pub(super) outbound_login: Option<Login>,
+    /// Set if calls go through an outbound proxy.
+    outbound_login: Option<Login>,
 }
 
 impl Clients {
@@ -58,6 +59,18 @@ impl Clients {
         clients.collect()
     }
 
+    /// Whether a call goes to an outbound proxy as it is, with no tunnel.
+    pub(super) fn is_relayed(&self, uri: &Uri) -> bool {
+        self.outbound_login.is_some() && uri.scheme() == Some(&Scheme::HTTP)
+    }
+
+    /// A call inside a tunnel gets no login, since there the far end would read it.
+    pub(super) fn add_login(&self, uri: &Uri, headers: &mut HeaderMap) {
+        if let Some(login) = self.outbound_login.as_ref().filter(|_| self.is_relayed(uri)).and_then(|login| login()) {
+            headers.insert(PROXY_AUTHORIZATION, login);
+        }
+    }
+
     fn new(upstream: &Upstream, tls: &ClientConfig, outbound: Option<(Uri, ClientConfig, Login)>) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
@@ -65,8 +78,7 @@ impl Clients {
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         let https =
             |tls: ClientConfig| HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
-        let outbound_login =
-            outbound.as_ref().filter(|_| !upstream.lists.base.is_tls()).map(|(.., login)| Arc::clone(login));
+        let outbound_login = outbound.as_ref().map(|(.., login)| Arc::clone(login));
         let way = match outbound {
             Some((proxy, tls, login)) => Way::Through { proxy, connector: https(tls).wrap_connector(tcp), login },
             None => Way::Direct(tcp),

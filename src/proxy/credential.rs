@@ -43,12 +43,13 @@ struct TokenEndpoint<'a>(&'a Known, usize);
 impl Fetch for TokenEndpoint<'_> {
     async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, String> {
         let proxy = &self.0.proxy;
-        let (client, timeouts) = (&proxy.clients[self.1].fresh, proxy.policy.upstreams[self.1].timeouts);
+        let (clients, timeouts) = (&proxy.clients[self.1], proxy.policy.upstreams[self.1].timeouts);
+        let (mut head, body) = request.into_parts();
+        clients.add_login(&head.uri, &mut head.headers);
+        let request = Request::from_parts(head, Upload::Whole(body));
         let exchange = async {
-            let (head, body) = upstream::attempt(client, request.map(Upload::Whole), timeouts)
-                .await
-                .map_err(Fault::from)?
-                .into_parts();
+            let (head, body) =
+                upstream::attempt(&clients.fresh, request, timeouts).await.map_err(Fault::from)?.into_parts();
             let body = body::read_page(&mut body::timed(body, timeouts.idle), ByteSize::mib(1), &proxy.memory).await?;
             Ok(Response::from_parts(head, body))
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http::header::{EXPECT, PROXY_AUTHORIZATION, UPGRADE};
+use http::header::{EXPECT, UPGRADE};
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio::sync::Notify;
@@ -25,9 +25,8 @@ pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
     let uri =
         upstream.lists.base.join(&target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
-    if let Some(login) = clients.outbound_login.as_ref().and_then(|login| login()) {
-        headers.insert(PROXY_AUTHORIZATION, login);
-    }
+    clients.add_login(&uri, &mut headers);
+    let is_relayed = clients.is_relayed(&uri);
     let client = if headers.contains_key(UPGRADE) { &clients.upgrading } else { &clients.pooled };
     let request = |uri, headers, body| {
         let mut request = Request::new(body);
@@ -46,7 +45,7 @@ pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
         (result, _) => result,
     };
     let result = result.map_err(Fault::from).and_then(|response| match response.status() {
-        StatusCode::PROXY_AUTHENTICATION_REQUIRED if clients.outbound_login.is_some() => {
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED if is_relayed => {
             Err(Fault::Unreachable(connect::LOGIN_REFUSED.into()))
         }
         _ => Ok(response),
