@@ -11,12 +11,13 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
 use tokio::net::TcpStream;
 
-use super::{ADA, Reply, block_on};
+use super::{ADA, Line, Reply, block_on};
 
 #[must_use]
 pub(crate) struct Request {
     address: SocketAddr,
     message: http::Request<Full<Bytes>>,
+    line: Option<Line>,
 }
 
 /// A response whose body is still coming.
@@ -28,7 +29,7 @@ pub(crate) struct Download {
 impl Request {
     pub(crate) fn new(address: SocketAddr, method: &str, target: &str) -> Self {
         let message = http::Request::builder().method(method).uri(target).body(Full::default()).unwrap();
-        Self { address, message }.header("host", &address.to_string()).token(ADA)
+        Self { address, message, line: None }.header("host", &address.to_string()).token(ADA)
     }
 
     /// Sets a header, in place of any of that name.
@@ -64,6 +65,11 @@ impl Request {
         self.header("content-type", "application/x-www-form-urlencoded").body(fields.to_owned())
     }
 
+    /// Uses this connection, in place of a new one.
+    pub(crate) fn over(self, line: Line) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
     /// Speaks HTTP/2 from the first byte.
     pub(crate) fn http2(mut self) -> Self {
         *self.message.uri_mut() = format!("http://{}{}", self.address, self.message.uri()).parse().unwrap();
@@ -91,8 +97,10 @@ impl Request {
     }
 
     async fn start(self) -> hyper::Result<Response<Incoming>> {
-        let socket = TcpStream::connect(self.address).await.expect("a connection to the proxy");
-        let _ = socket.set_nodelay(true);
+        let Line(socket) = match self.line {
+            Some(line) => line,
+            None => TcpStream::connect(self.address).await.expect("a connection to the proxy").into(),
+        };
         if self.message.version() == Version::HTTP_2 {
             let (mut sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
             tokio::spawn(connection);

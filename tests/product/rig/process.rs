@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -57,7 +58,34 @@ impl Home {
         fs::rename(self.path("draft"), self.path(name)).unwrap();
     }
 
+    /// The permission bits of a file or folder.
+    pub(crate) fn mode(&self, name: &str) -> u32 {
+        fs::metadata(self.path(name)).unwrap().permissions().mode() & 0o777
+    }
+
+    /// The content of every file in and below the folder, as one text.
+    pub(crate) fn contents(&self) -> String {
+        fn below(path: &Path) -> String {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.map(|entry| below(&entry.unwrap().path())).collect(),
+                Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned(),
+            }
+        }
+        below(self.folder.path())
+    }
+
+    /// Runs a command with `input` on its standard input.
+    pub(crate) fn pipe(&self, input: &str, arguments: &[&str]) -> Output {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, input).unwrap();
+        self.spawn_reading(file.reopen().unwrap().into(), arguments).wait()
+    }
+
     pub(crate) fn spawn(&self, arguments: &[&str]) -> Process {
+        self.spawn_reading(Stdio::null(), arguments)
+    }
+
+    fn spawn_reading(&self, input: Stdio, arguments: &[&str]) -> Process {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let child = Command::new(env!("CARGO_BIN_EXE_pagewarden"))
             .args(arguments)
@@ -65,7 +93,7 @@ impl Home {
             .env_clear()
             .env("TMPDIR", self.folder.path())
             .envs(&self.env)
-            .stdin(Stdio::null())
+            .stdin(input)
             .stdout(stdout.reopen().unwrap())
             .stderr(stderr.reopen().unwrap())
             .spawn();

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocket};
+
 use super::{ADA, PATIENCE, Rig, eventually};
 
 /// One connection. Dropping it hangs up.
@@ -60,6 +62,20 @@ impl Wire {
         String::from_utf8(bytes).unwrap()
     }
 
+    /// Goes on as a WebSocket, once the upgrade is done.
+    pub(crate) fn websocket(self, role: Role) -> WebSocket<TcpStream> {
+        let early = self.0.buffer().to_vec();
+        WebSocket::from_partially_read(self.0.into_inner(), early, role, None)
+    }
+
+    /// Joins this connection to a new one to `address`, as a tunnel does, until either side closes.
+    pub(crate) fn splice(self, address: &str) {
+        let (near, far) = (self.0.into_inner(), TcpStream::connect(address).unwrap());
+        for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to).and(to.shutdown(std::net::Shutdown::Both)));
+        }
+    }
+
     /// All that comes until the other side closes or resets the connection.
     pub(crate) fn rest(&mut self) -> String {
         let mut bytes = Vec::new();
@@ -79,6 +95,11 @@ impl ManualApi {
 
     pub(crate) fn url(&self, scheme: &str) -> String {
         format!("{scheme}://{}", self.0.local_addr().unwrap())
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_untouched(&self) {
+        assert!(self.0.accept().is_err(), "a connection was made");
     }
 
     #[track_caller]
