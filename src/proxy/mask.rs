@@ -100,6 +100,8 @@ struct Decoding {
     produced: usize,
     /// Pieces that go on as they came, once they are known to be clean. `None` if the text goes on instead.
     verbatim: Option<Vec<Bytes>>,
+    /// Reads those pieces undecoded, since a compressed file's own header can hold text.
+    beside: Masker,
 }
 
 impl Screened {
@@ -109,6 +111,7 @@ impl Screened {
             input: None,
             produced: 0,
             verbatim: verbatim.then(Vec::new),
+            beside: Masker::new(Arc::clone(&mask)),
         });
         Self { body, masker: Masker::new(Arc::clone(&mask)), mask, decoding, ready: VecDeque::new(), ended: false }
     }
@@ -116,7 +119,10 @@ impl Screened {
     fn take(&mut self, piece: Bytes) {
         match &mut self.decoding {
             Some(decoding) => {
-                decoding.verbatim.iter_mut().for_each(|waiting| waiting.push(piece.clone()));
+                if let Some(waiting) = &mut decoding.verbatim {
+                    waiting.push(piece.clone());
+                    decoding.beside.push(piece.clone());
+                }
                 (decoding.input, decoding.produced) = (Some(piece), 0);
             }
             None => self.ready.push_back(Frame::data(self.masker.push(piece))),
@@ -125,7 +131,8 @@ impl Screened {
 
     /// Decodes one step. Returns whether there was anything to decode.
     fn decode(&mut self) -> Result<bool, Fault> {
-        let Some(Decoding { decoder, input: pending @ Some(_), produced, verbatim }) = &mut self.decoding else {
+        let Some(Decoding { decoder, input: pending @ Some(_), produced, verbatim, beside }) = &mut self.decoding
+        else {
             return Ok(false);
         };
         let (mut input, mut text) = (pending.take().unwrap_or_default(), vec![0; STEP]);
@@ -139,9 +146,14 @@ impl Screened {
         let text = self.masker.push(text.into());
         match verbatim {
             None => self.ready.push_back(Frame::data(text)),
-            Some(_) if self.masker.found => return Err(Fault::Broken("a compressed file holds the credential".into())),
+            Some(_) if self.masker.found || beside.found => {
+                return Err(Fault::Broken("a compressed file holds the credential".into()));
+            }
             Some(waiting) if pending.is_none() && self.masker.held() <= *produced => {
-                let clean = waiting.len() - usize::from(self.masker.held() > 0);
+                let mut clean = waiting.len() - usize::from(self.masker.held() > 0);
+                while waiting[clean..].iter().map(Bytes::len).sum::<usize>() < beside.held() && clean > 0 {
+                    clean -= 1;
+                }
                 self.ready.extend(waiting.drain(..clean).map(Frame::data));
             }
             Some(_) => {}

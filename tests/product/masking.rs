@@ -1,5 +1,7 @@
 //! Whatever the API echoes, the agent does not see the credential.
 
+use std::io::{Read, Write};
+
 use base64::prelude::*;
 
 use crate::rig::*;
@@ -114,7 +116,7 @@ fn a_large_compressed_file_that_holds_the_credential_breaks_off_before_it() {
     let pieces: Vec<_> = rig.request("GET", "/shop/file").open().take(10_000).collect();
     assert!(pieces.iter().any(Result::is_err));
     let (wire, mut text) = (pieces.into_iter().flatten().flatten().collect::<Vec<_>>(), Vec::new());
-    let _ = std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(&wire[..]), &mut text);
+    let _ = flate2::read::GzDecoder::new(&wire[..]).read_to_end(&mut text);
     assert!(text.len() <= 3 << 19);
 }
 
@@ -140,4 +142,26 @@ fn links_lose_a_query_credential_and_still_work() {
     assert_eq!(link, rig.url("/shop/orders?page=2"));
     rig.request("GET", &format!("{link}&token={ADA}")).without("authorization").send().assert_verdict(COMPLETE);
     assert_eq!(rig.api.targets(), [format!("/orders?token={SECRET}"), format!("/orders?page=2&token={SECRET}")]);
+}
+
+#[test]
+fn a_compressed_event_arrives_at_once() {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(format!("data: {SECRET}\n\n").as_bytes()).and_then(|()| encoder.flush()).unwrap();
+    let parts = [Part::Data(encoder.get_ref().clone().into()), Part::Wait(Gate::closed())];
+    let rig = Setup::new(move |_| Answer::stream(parts.clone()).header("content-encoding", "gzip")).start();
+    let event = rig.request("GET", "/shop/events").open().next().unwrap().unwrap();
+    assert_eq!(event, format!("data: {}\n\n", stars()));
+}
+
+#[test]
+fn a_credential_in_a_compressed_files_own_header_does_not_get_out() {
+    for length in [1000, 3 << 19] {
+        let mut encoder = flate2::GzBuilder::new().filename(SECRET).write(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&noise(length)).unwrap();
+        let file = Answer::bytes(encoder.finish().unwrap()).header("content-encoding", "gzip");
+        let rig = Setup::new(move |_| file.clone()).start();
+        let reply = rig.request("GET", "/shop/file").try_send();
+        assert!(!reply.is_ok_and(|reply| reply.text().contains(SECRET)), "{length} bytes");
+    }
 }
