@@ -58,7 +58,7 @@ pub(crate) enum Unsigned {
 
 impl Signer {
     pub(super) fn open(upstream: &Upstream, opener: &mut Opener<'_>) -> Result<Self, Mistake> {
-        let mut parts = Vec::new();
+        let mut parts = Vec::<(_, Part)>::new();
         for credential in &upstream.credentials {
             let is_key = matches!(credential.kind, Kind::Minted(Issuer { grant: Grant::GithubApp { .. }, .. }));
             let secret = opener.open(&credential.secret, if is_key { Shape::Lines } else { Shape::Line })?;
@@ -78,6 +78,13 @@ impl Signer {
                 }
                 Kind::AwsSigv4(aws) => Part::Sigv4(Box::new(Sigv4::open(&aws, &upstream.lists.base, opener)?)),
             };
+            if let Some(name) =
+                part.header().filter(|name| parts.iter().any(|(_, other)| other.header().as_ref() == Some(name)))
+            {
+                let message =
+                    format!("this credential and another both go in the header `{name}`\nremove one of the two");
+                return Err(opener.mistake(&credential.secret, &message));
+            }
             parts.push((secret, part));
         }
         let identity =
@@ -186,6 +193,16 @@ impl Signer {
             Arc::clone(&made)
         });
         made
+    }
+}
+
+impl Part {
+    fn header(&self) -> Option<HeaderName> {
+        match self {
+            Self::Header { name, .. } => Some(name.clone()),
+            Self::Query { .. } => None,
+            Self::Basic { .. } | Self::Minted { .. } | Self::Sigv4(_) => Some(AUTHORIZATION),
+        }
     }
 }
 

@@ -176,3 +176,9 @@ fn no_kind_of_credential_shows_in_a_response_a_log_or_a_file() {
     assert_omits(&seen, &sent);
     assert_omits(&seen, &[ADA, "Lp02Vb", key.lines().nth(5).unwrap()]);
 }
+
+#[test]
+fn two_credentials_for_one_header_are_a_mistake() {
+    let both = format!("[{{ kind = 'bearer', secret.env = 'SHOP_KEY' }}, {}]", aws("s3"));
+    assert_mentions(&shop(&both).prepare().0.run(&["check"]).failure(), &["both go in the header `authorization`"]);
+}
