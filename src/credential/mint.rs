@@ -82,7 +82,12 @@ impl Mint {
                     self.token.store(Some(Arc::new(token)));
                     return Ok(value);
                 }
-                Err(cause) => *failure = Some((self.clock.now(), cause)),
+                Err(cause) => {
+                    if valid().is_some() {
+                        tracing::warn!("a token could not be renewed, and stays in use until it expires: {cause}");
+                    }
+                    *failure = Some((self.clock.now(), cause));
+                }
             }
         }
         valid().ok_or_else(|| Unsigned::Mint(failure.clone().map(|(_, cause)| cause).unwrap_or_default()))

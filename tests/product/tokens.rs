@@ -115,3 +115,14 @@ fn a_github_app_that_is_refused_makes_no_call() {
     let (home, _api) = github(SECRET, |_| Answer::empty(404)).prepare();
     assert_mentions(&home.run(&["serve"]).failure(), &["not an RSA private key"]);
 }
+
+#[test]
+fn a_renewal_that_fails_is_logged_and_the_valid_token_stays_in_use() {
+    let issuer = Api::new(|call| if call.index == 0 { oauth2_token(call, 16) } else { Answer::empty(500) });
+    let rig = shop(&issuer, "").start();
+    eventually("a renewal", || {
+        assert_eq!(token_in_use(&rig), minted(0));
+        (issuer.count() > 1).then_some(())
+    });
+    assert_mentions(&rig.proxy.stderr(), &["could not be renewed", "500"]);
+}
