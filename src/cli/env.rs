@@ -39,7 +39,10 @@ pub(super) fn print_variables(common: &Common) -> Outcome {
 pub(super) fn variables(policy: &Policy, url: &str) -> Result<Vec<(&'static str, String)>, Box<dyn Error>> {
     let (ca, pem) = certificate(policy)?;
     let bundle = ca.with_file_name("bundle.pem");
-    let roots = rustls_native_certs::load_native_certs().certs.into_iter().map(|root| {
+    // Where `SSL_CERT_FILE` already names a bundle, an earlier local CA is among the roots, with its earlier hosts.
+    let mut roots = rustls_native_certs::load_native_certs().certs;
+    roots.retain(|root| memchr::memmem::find(root, Authority::NAME.as_bytes()).is_none());
+    let roots = roots.into_iter().map(|root| {
         let lines: String = root.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     });

@@ -31,6 +31,9 @@ pub(crate) struct Authority {
 }
 
 impl Authority {
+    /// How the name in every local CA's certificate starts.
+    pub(crate) const NAME: &str = "Pagewarden local CA";
+
     /// Makes the key on first use, and the certificate whenever the hosts are not those it names.
     pub(crate) fn open(policy: &Policy) -> io::Result<Self> {
         let folder = policy.state_dir.join("ca");
@@ -49,7 +52,7 @@ impl Authority {
         };
 
         let hosts: BTreeSet<_> = policy.upstreams.iter().map(|upstream| upstream.lists.base.host()).collect();
-        let name = format!("Pagewarden local CA {}", Digest::of(&key.der_bytes()));
+        let name = format!("{} {}", Self::NAME, Digest::of(&key.der_bytes()));
         let mut params = parameters(&name, 3650);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];

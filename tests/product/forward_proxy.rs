@@ -143,3 +143,14 @@ fn env_and_ca_print_what_a_client_needs_and_no_key() {
     assert_omits(&(exports + &pem), &["PRIVATE KEY", SECRET, ADA]);
     assert_eq!([home.mode("state/ca"), home.mode("state/ca/key.pem")], [0o700, 0o600]);
 }
+
+#[test]
+fn env_in_a_shell_that_already_has_its_variables_gives_the_same_bundle() {
+    let (home, _api) = Setup::new(cursor_pages(1)).policy("listen = '127.0.0.1:8787'").prepare();
+    home.write("roots.pem", &Authority::new().pem());
+    let home = home.env("SSL_CERT_FILE", "roots.pem");
+    home.run(&["env"]).success();
+    let (first, home) = (home.read("state/ca/bundle.pem"), home.env("SSL_CERT_FILE", "state/ca/bundle.pem"));
+    home.run(&["env"]).success();
+    assert_eq!(home.read("state/ca/bundle.pem"), first);
+}
