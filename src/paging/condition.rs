@@ -27,6 +27,7 @@ pub(crate) enum Test<S> {
     Is(Operand<S>),
     Above(Operand<S>),
     Below(Operand<S>),
+    /// In lower case, as letter case is ignored.
     Like(Vec<Glob>),
 }
 
@@ -103,7 +104,10 @@ impl<S> Test<S> {
             (Self::Is(Operand::At(other)), Some(value)) => look(other)?.map(|other| other.text() == value.text()),
             (Self::Above(limit), Some(value)) => value.count().zip(number(limit)?).map(|(count, limit)| count > limit),
             (Self::Below(limit), Some(value)) => value.count().zip(number(limit)?).map(|(count, limit)| count < limit),
-            (Self::Like(globs), Some(value)) => Some(globs.iter().any(|glob| glob.matches(&value.text()))),
+            (Self::Like(globs), Some(value)) => {
+                let text = value.text().to_ascii_lowercase();
+                Some(globs.iter().any(|glob| glob.matches(&text)))
+            }
         })
     }
 }
@@ -200,7 +204,7 @@ impl<S> TryFrom<Table<S>> for Condition<S> {
     fn try_from(
         Table { at, is, present, filled, like, above, below, any, all, not }: Table<S>,
     ) -> Result<Self, Self::Error> {
-        let like = like.map(|globs| Test::Like(globs.0.into_iter().map(Glob).collect()));
+        let like = like.map(|globs| Test::Like(globs.iter().map(|glob| Glob(glob.to_ascii_lowercase())).collect()));
         let tests = [
             is.map(Test::Is),
             present.map(Test::Present),

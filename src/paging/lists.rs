@@ -98,9 +98,17 @@ impl Lists {
                 lists.is_some() && endpoint.route.iter().any(|route| route.fits(request.method, &request.path));
             return Ok(Understanding { is_read: Some(is_query), lists: lists.unwrap_or_default(), tentative: None });
         }
-        let linked = || learned.path(&|| self.path_of(request));
+        let routed = self.find(request)?;
+        let linked = routed
+            .as_ref()
+            .is_none_or(|routed| routed.rule.tentative)
+            .then(|| learned.path(&|| self.path_of(request)))
+            .flatten();
+        let is_known = linked.is_some();
+        // A guess has seen the path's own answer, which a tentative rule did not fit.
+        let linked = linked.filter(|linked| routed.is_none() || linked.rule.guessed);
         let Some(listing) =
-            self.find(request)?.or_else(|| Some(linked()?.listing(request, key, &|cursor| learned.was_issued(cursor))))
+            linked.map(|linked| linked.listing(request, key, &|cursor| learned.was_issued(cursor))).or(routed)
         else {
             return Ok(Understanding::default());
         };
@@ -114,7 +122,7 @@ impl Lists {
             Err(Malformed::NotANumber(..)) if listing.rule.is_unsure() => {
                 Understanding { is_read, ..Understanding::default() }
             }
-            Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && linked().is_none() => {
+            Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && !is_known => {
                 Understanding { is_read, tentative: Some(listed), lists: Vec::new() }
             }
             listed => Understanding { is_read, lists: vec![listed?], tentative: None },

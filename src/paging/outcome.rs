@@ -65,8 +65,8 @@ pub(crate) enum Ending {
     Yes,
     /// The end is where the unique records reach the total.
     AtTotal,
-    /// The list is a feed.
-    Never,
+    /// The list is a feed, and this page has brought it up to date.
+    CaughtUp,
 }
 
 #[derive(Clone, Debug)]

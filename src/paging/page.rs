@@ -49,8 +49,14 @@ impl Reader<'_> {
         now: Time,
         urls: &mut Vec<Range<usize>>,
     ) -> Outcome {
+        let captures = self
+            .rule
+            .routes()
+            .find_map(|route| route.matches(self.request.method, &self.request.path))
+            .unwrap_or_default();
         let mut response = Response {
             request: self.request,
+            captures: &captures,
             status: &status,
             headers,
             body,
@@ -103,7 +109,11 @@ impl Reader<'_> {
             _ if holds(&self.rule.valid) == Some(false) => Failure::Server,
             // A later page that is missing is a fault, and not a query about something else.
             _ if absent() => {
-                return Some(if self.ask.position == Position::First { Outcome::NotAList } else { Outcome::Unreadable });
+                return Some(if self.ask.position == Position::First {
+                    Outcome::NotAList
+                } else {
+                    Outcome::Unreadable
+                });
             }
             _ => return None,
         }))
@@ -139,7 +149,12 @@ impl Reader<'_> {
             End::EmptyPage => ends(page.records == 0),
             End::When(condition) => ends(condition.holds(&look)?),
             End::TotalReached => Ending::AtTotal,
-            End::Never => Ending::Never,
+            End::Never
+                if rule.caught_up.as_ref().map_or(Ok(page.records == 0), |caught_up| caught_up.holds(&look))? =>
+            {
+                Ending::CaughtUp
+            }
+            End::Never => Ending::No,
         };
         // A rule that was derived from the traffic has no slips of the pen.
         if matches!(page.ending, Ending::Yes | Ending::AtTotal) && !rule.guessed && rule.connection.is_none() {
@@ -173,8 +188,9 @@ impl Reader<'_> {
             }
             match pointer.array(body)? {
                 Some(node) if matches!(node.kind(), Kind::Array | Kind::Null) => node.elements().for_each(&mut visit),
-                Some(_) => return Err(Unreadable),
-                None => continue,
+                // Where there are several places, one may lie inside another.
+                Some(_) if self.rule.records.len() == 1 => return Err(Unreadable),
+                _ => continue,
             }
             found = true;
         }
@@ -192,9 +208,12 @@ impl Reader<'_> {
     }
 
     fn next_cursor<'r>(&self, response: &Response<'r>) -> Result<Option<Cow<'r, [u8]>>, Ambiguous> {
-        Ok(self
+        let cursor = self
             .rule
-            .cursor_of(&self.rule.next, self.rule.next.iter().map(|at| response.look(at)).collect::<Result<_, _>>()?))
+            .cursor_of(&self.rule.next, self.rule.next.iter().map(|at| response.look(at)).collect::<Result<_, _>>()?);
+        let is_escaped =
+            self.rule.next_escaped.as_ref().map_or(Ok(false), |escaped| escaped.holds(&|at| response.look(at)))?;
+        Ok(cursor.map(|cursor| if is_escaped { Parameter::decode(&cursor).into_owned().into() } else { cursor }))
     }
 
     fn continuation(&self, cursor: &[u8]) -> Result<Option<Continuation>, Unreadable> {
@@ -232,7 +251,11 @@ impl Reader<'_> {
         let request = Request::new(&Method::GET, target, self.request.headers, b"").map_err(|_| Unreadable)?;
         let linked =
             |rule| LinkedPath { path: self.lists.path_of(&request), rule: Arc::clone(rule), is_position: false };
-        let routed = self.lists.find(&request).map_err(|_| Unreadable)?;
+        let routed = self
+            .lists
+            .find(&request)
+            .map_err(|_| Unreadable)?
+            .filter(|routed| !(routed.rule.tentative && self.rule.guessed));
         let listing = routed.unwrap_or_else(|| linked(self.rule).listing(&request, self.key, &|_| false));
         let next = listing.ask(self.key).map_err(|_| Unreadable)?;
 

@@ -169,18 +169,19 @@ impl<'a> Parameter<'a> {
             .then(|| fields.filter(is_wanted).collect::<Vec<_>>().join(&b'&'))
     }
 
-    /// Decodes to bytes: as text, two values that are not UTF-8 would become equal.
     fn parse(field: &'a [u8]) -> Self {
-        let decode = |text: &'a [u8]| -> Cow<'a, [u8]> {
-            if !text.contains(&b'+') {
-                return percent_decode(text).into();
-            }
-            let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-            percent_decode(&spaced).collect()
-        };
         match memchr::memchr(b'=', field) {
-            Some(at) => Self { name: decode(&field[..at]), value: Some(decode(&field[at + 1..])) },
-            None => Self { name: decode(field), value: None },
+            Some(at) => Self { name: Self::decode(&field[..at]), value: Some(Self::decode(&field[at + 1..])) },
+            None => Self { name: Self::decode(field), value: None },
         }
+    }
+
+    /// Decodes to bytes: as text, two values that are not UTF-8 would become equal.
+    pub(super) fn decode(text: &'a [u8]) -> Cow<'a, [u8]> {
+        if !text.contains(&b'+') {
+            return percent_decode(text).into();
+        }
+        let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
+        percent_decode(&spaced).collect()
     }
 }

@@ -6,6 +6,7 @@ use http::header::{LINK, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 
 use super::json::Node;
+use super::route::Captures;
 use super::selector::{Ambiguous, Found, InResponse, Value};
 use super::{Request, link};
 use crate::clock::Time;
@@ -13,6 +14,7 @@ use crate::clock::Time;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Response<'a> {
     pub(super) request: &'a Request<'a>,
+    pub(super) captures: &'a Captures<'a>,
     /// Records on the page, once they have been read.
     pub(super) count: u64,
     pub(super) status: &'a StatusCode,
@@ -31,7 +33,7 @@ impl<'a> Response<'a> {
             }
             InResponse::Link(relation, parameter) => return self.link(relation, parameter.as_deref()),
             InResponse::Count => return Ok(Some(Value::Text(self.count.to_string().into_bytes().into()))),
-            InResponse::Request(at) => return self.request.look(at, const { &Vec::new() }),
+            InResponse::Request(at) => return self.request.look(at, self.captures),
             InResponse::Body(pointer) => (self.body, pointer),
             InResponse::FirstRecord(pointer) => (self.first_record, pointer),
             InResponse::LastRecord(pointer) => (self.last_record, pointer),

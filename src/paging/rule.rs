@@ -55,6 +55,8 @@ pub(crate) struct Rule {
     pub(super) valid: Option<Condition<InResponse>>,
     pub(super) throttled: Option<Condition<InResponse>>,
     pub(super) expired: Option<Condition<InResponse>>,
+    pub(super) caught_up: Option<Condition<InResponse>>,
+    pub(super) next_escaped: Option<Condition<InResponse>>,
     pub(super) truncated: Option<Condition<InResponse>>,
     pub(super) hidden: Option<Condition<InRequest>>,
     #[serde(default)]
@@ -282,7 +284,10 @@ impl Rule {
     pub(super) fn response_selectors(&self) -> impl Iterator<Item = &InResponse> {
         let end = if let End::When(condition) = &self.end { Some(condition) } else { None };
         let conditions =
-            [&self.valid, &self.throttled, &self.expired, &self.truncated].into_iter().flatten().chain(end);
+            [&self.valid, &self.throttled, &self.expired, &self.truncated, &self.caught_up, &self.next_escaped]
+                .into_iter()
+                .flatten()
+                .chain(end);
         let values = [&*self.next, &*self.next_url, &*self.total, &*self.snapshot]
             .into_iter()
             .flat_map(|several| several.iter());

@@ -161,13 +161,13 @@ impl Pointer {
         Ok(members.filter(|value| value.kind() == Kind::Array).max_by_key(|array| array.span().len()))
     }
 
-    /// Visits every match of the last step, as XML repeats a name. Returns whether there was any.
+    /// Visits every match, as XML repeats a name. Returns whether there was any.
     pub(super) fn each<'a>(&self, root: Node<'a>, visit: &mut impl FnMut(Node<'a>)) -> bool {
         fn each<'a>(node: Node<'a>, steps: &[String], visit: &mut impl FnMut(Node<'a>)) -> bool {
             match steps {
                 [] => false,
                 [last] => children(node, last).map(visit).count() > 0,
-                [step, rest @ ..] => children(node, step).any(|child| each(child, rest, visit)),
+                [step, rest @ ..] => children(node, step).filter(|child| each(*child, rest, visit)).count() > 0,
             }
         }
         each(root, &self.0, visit)

@@ -14,7 +14,12 @@ macro_rules! shipped {
     };
 }
 
-shipped! {}
+shipped! {
+    "airtable" "anthropic" "azure" "cloudflare" "cloudwatch-logs" "confluence" "datadog" "discord" "drf" "dropbox"
+    "dynamodb" "ec2" "elasticsearch" "gitea" "github" "gitlab" "google" "hubspot" "iam" "jira" "jsonapi"
+    "kubernetes" "linear" "mcp" "microsoft-graph" "notion" "oci" "okta" "openai" "pagerduty" "s3" "salesforce"
+    "scim" "sentry" "shopify" "slack" "stripe" "twilio" "zendesk"
+}
 
 #[derive(Default)]
 pub(crate) struct Profile {

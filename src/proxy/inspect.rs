@@ -31,7 +31,7 @@ pub(super) async fn inspect(mut call: Box<Call>, next: Next<Box<Call>>) -> Resul
         route: Arc::clone(&call.route),
         body: call.body.bytes().cloned().unwrap_or_default(),
         lists: call.lists.iter().map(|list| (Arc::clone(&list.rule), list.wish.ask)).collect(),
-        guesses: call.is_read && call.lists.is_empty() && call.tentative.is_none() && call.upstream().guesses(),
+        guesses: call.is_read && call.lists.is_empty() && call.upstream().guesses(),
         tentative: call.tentative.take(),
     };
     let mut reply = next.run(call).await?;
@@ -111,7 +111,7 @@ impl Inspection {
 
         let mut urls = Vec::new();
         let is_credential = |field: &crate::paging::Parameter<'_>| self.known.signer(&self.route).is_credential(field);
-        let mut read = |rule, ask| {
+        let mut read = |rule: &Arc<Rule>, ask: &Ask| {
             let reader = Reader {
                 lists: &upstream.lists,
                 rule,
@@ -133,14 +133,12 @@ impl Inspection {
                 .ok()
                 .map(Box::new)
         };
-        let candidate = tentative.or_else(guess);
         let mut outcomes: SmallVec<_> = self.lists.iter().map(|(rule, ask)| read(rule, ask)).collect();
-        outcomes.extend(
-            candidate
-                .as_ref()
-                .map(|list| read(&list.rule, &list.wish.ask))
-                .filter(|outcome| matches!(outcome, Outcome::Page(_))),
-        );
+        let discovered = tentative.into_iter().chain(std::iter::once_with(guess).flatten()).find_map(|list| {
+            outcomes
+                .push(Some(read(&list.rule, &list.wish.ask)).filter(|outcome| matches!(outcome, Outcome::Page(_)))?);
+            Some(list)
+        });
         match json {
             Cow::Borrowed(json) if root.is_some() && !upstream.urls.is_empty() => {
                 urls.extend(find_urls(json, &upstream.lists.base, &upstream.urls))
@@ -161,7 +159,7 @@ impl Inspection {
             }
             (Ok(_), None) => return Err(Fault::Undecodable.into()),
         };
-        (reply.discovered, reply.outcomes) = (candidate.filter(|_| !outcomes.is_empty()), outcomes);
+        (reply.discovered, reply.outcomes) = (discovered, outcomes);
         Ok(reply)
     }
 }

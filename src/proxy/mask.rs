@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 
 use super::body::{self, Stream};
 use super::call::{Call, Payload, Reply, Whole};
@@ -61,7 +61,7 @@ async fn screen(
         match body::decode(coding, &wire, bytesize::ByteSize(HELD * 16), &proxy.memory) {
             Ok(text) => return Ok(Payload::Whole(Whole { wire, text, urls: Vec::new() })),
             Err(Fault::Undecodable) => return Err(Fault::Undecodable),
-            Err(_) => stream = Full::new(wire).map_err(|never| match never {}).boxed_unsync(),
+            Err(_) => stream = body::once(wire),
         }
     }
     // A large compressed body of known length is a stored file, whose bytes must not change.

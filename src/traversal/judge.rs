@@ -65,7 +65,7 @@ impl Traversal {
         let end_before = self.chain.end.clone();
         let ends = self.take_end(&place, &page, again);
         receipt.ended = self.chain.end != end_before;
-        let caught_up = page.ending == Ending::Never && page.records == 0;
+        let caught_up = page.ending == Ending::CaughtUp;
         if !ends && !caught_up {
             let found = self.find_loop(&place, &page);
             self.stopped = self.stopped.or(found);
@@ -214,7 +214,7 @@ impl Traversal {
             // A client may also lift the cursor out of a link and add it to its own request.
             positions.extend(Some(next.position).filter(|own| matches!(own, Position::Cursor(_))));
             if let Some(link) = &next.link {
-                (self.evidence.link_size, self.evidence.link_order) = (link.size, link.order);
+                (self.evidence.link_size, self.evidence.link_order) = (Some(link.size), link.order);
                 if link.query != self.query {
                     index.add_link(self.id, link);
                 }

@@ -78,7 +78,7 @@ pub(super) struct Evidence {
     /// The most records that the API has served on a page.
     pub(super) served: u64,
     /// The page size that the latest next link named.
-    pub(super) link_size: Option<u64>,
+    pub(super) link_size: Option<Option<u64>>,
     pub(super) link_order: Option<Digest>,
     pub(super) resized: bool,
     /// Page one may have been a later page.
@@ -171,7 +171,7 @@ impl Traversal {
 
     /// Whether a page at this size continues the numbering.
     pub(super) fn has_size(&self, size: Option<u64>) -> bool {
-        size == self.size || (size.is_some() && size == self.evidence.link_size)
+        size == self.size || Some(size) == self.evidence.link_size
     }
 
     /// The budget that leaves no room for a page after `reserved` others.

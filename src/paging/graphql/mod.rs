@@ -5,6 +5,7 @@
 
 mod document;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use document::Field;
@@ -28,6 +29,9 @@ const MAX_CONNECTIONS: usize = 100;
 pub(crate) struct Endpoint {
     pub(super) route: Several<Route>,
     totals: Option<Several<String>>,
+    /// By a connection's field name.
+    #[serde(default)]
+    caps: BTreeMap<String, u64>,
     max_size: Option<u64>,
     throttled: Option<Condition<InResponse>>,
     expired: Option<Condition<InResponse>>,
@@ -144,6 +148,7 @@ impl Endpoint {
             route: self.route.clone(),
             cursor: Places::any(Some(InRequest::Body(Pointer::new(&[])))),
             max_size: self.max_size,
+            cap: self.caps.get(&field.name).copied(),
             records: Several(records.map(|records| at(&[&records.key])).into_iter().collect()),
             records_optional: records.is_none(),
             empty_pages: records.is_none(),

@@ -157,7 +157,7 @@ enum Move {
     Skip(u64),
     Resize(u64),
     Land(Index),
-    Fail(Index, Outcome),
+    Fail(Index, Box<Outcome>),
     HangUpEarly(Index),
     HangUpLate(Index),
     Wait(u64),
@@ -176,7 +176,7 @@ fn moves() -> impl Strategy<Value = Vec<Move>> {
         3 => (0..16_u64).prop_map(Move::Skip),
         2 => (1..7_u64).prop_map(Move::Resize),
         20 => any::<Index>().prop_map(Move::Land),
-        2 => (any::<Index>(), prop::sample::select(outcomes)).prop_map(|(which, outcome)| Move::Fail(which, outcome)),
+        2 => (any::<Index>(), prop::sample::select(outcomes)).prop_map(|(which, outcome)| Move::Fail(which, Box::new(outcome))),
         1 => any::<Index>().prop_map(Move::HangUpEarly),
         2 => any::<Index>().prop_map(Move::HangUpLate),
         1 => (0..40_u64).prop_map(Move::Wait),
@@ -209,7 +209,7 @@ fn play(mut world: World, moves: Vec<Move>) -> bool {
                 landed.push(page);
             }
             Move::Fail(which, outcome) => {
-                take(&mut flights, which).into_iter().for_each(|flight| world.fail(flight, outcome.clone()))
+                take(&mut flights, which).into_iter().for_each(|flight| world.fail(flight, Outcome::clone(&outcome)))
             }
             Move::HangUpEarly(which) => {
                 let Some(flight) = take(&mut flights, which) else { continue };
