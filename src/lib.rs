@@ -8,6 +8,7 @@ mod audit;
 mod budget;
 mod cli;
 mod clock;
+mod console;
 mod credential;
 mod demo;
 mod files;
@@ -20,5 +21,6 @@ mod several;
 mod testing;
 mod text;
 mod traversal;
+mod walker;
 
 pub use cli::main;

@@ -1,11 +1,9 @@
 //! What the journal's lines say.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use crate::paging::{Digest, Scope};
-use crate::traversal::{Caveats, Completion, Reason, Stamp, TraversalId, View};
+use crate::traversal::{ApprovalId, Basis, Caveats, Completion, Reason, RequestId, Stamp, TraversalId, View};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -18,6 +16,12 @@ pub(crate) enum Event<'a> {
         call: Call<'a>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         write: bool,
+        /// On a write: where its targets were seen, or null.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        basis: Option<Option<Basis>>,
+        /// The approval that a write used up.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        approval: Option<ApprovalId>,
         #[serde(skip_serializing_if = "Option::is_none")]
         traversal: Option<TraversalId>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +50,9 @@ pub(crate) enum Event<'a> {
         #[serde(flatten)]
         call: Call<'a>,
         status: u16,
+        /// The approval that it waits for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        approval: Option<ApprovalId>,
         #[serde(flatten)]
         verdict: Verdict,
     },
@@ -55,6 +62,13 @@ pub(crate) enum Event<'a> {
     Guess { upstream: &'a str, traversal: TraversalId, rule: &'a str, position_seen: bool },
     /// The agent ended a traversal.
     Stop { request: RequestId, run: &'a str, traversal: TraversalId, finding: Option<&'a str> },
+    #[serde(untagged)]
+    Control {
+        #[serde(flatten)]
+        change: Change,
+        run: &'a str,
+        by: &'a str,
+    },
 }
 
 /// Who asked for what, as far as that is known.
@@ -101,18 +115,27 @@ impl Verdict {
     }
 }
 
-/// Spelled `r` and 16 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RequestId(pub(crate) u64);
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "r{:016x}", self.0)
-    }
-}
-
-impl Serialize for RequestId {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
+/// What an operator did. `run` is an agent's name where the order was for all its runs.
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Change {
+    Issue {
+        seconds: u64,
+    },
+    /// An issued token was taken back.
+    End {},
+    Grant {
+        traversal: TraversalId,
+        pages: u64,
+        records: u64,
+    },
+    Approve {
+        approval: ApprovalId,
+    },
+    Deny {
+        approval: ApprovalId,
+    },
+    Revoke {
+        undo: bool,
+    },
 }

@@ -6,5 +6,5 @@
 mod event;
 mod journal;
 
-pub(crate) use event::{Call, Event, RequestId, Verdict};
+pub(crate) use event::{Call, Change, Event, Verdict};
 pub(crate) use journal::{Journal, read};

@@ -46,7 +46,10 @@ pub(super) fn variables(policy: &Policy, url: &str) -> Result<Vec<(&'static str,
         let lines: String = root.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     });
-    files::replace(&bundle, roots.chain([pem]).collect::<String>().as_bytes())?;
+    let content: String = roots.chain([pem]).collect();
+    if !std::fs::read(&bundle).is_ok_and(|present| present == content.as_bytes()) {
+        files::replace(&bundle, content.as_bytes())?;
+    }
 
     // Local services stay in reach, except on a host that is also an upstream's.
     let is_free = |host: &&str| !policy.upstreams.iter().any(|upstream| upstream.lists.base.host() == *host);

@@ -22,8 +22,8 @@ pub(super) struct Arguments {
     #[arg(long)]
     agent: Option<String>,
     /// A header of the request, as `Name: value`
-    #[arg(short = 'H', long)]
-    header: Vec<String>,
+    #[arg(short = 'H', long, value_parser = super::header)]
+    header: Vec<(String, String)>,
     /// The body of the request: JSON or a form
     #[arg(short, long, visible_alias = "body", default_value = "", hide_default_value = true)]
     data: String,
@@ -53,25 +53,29 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
         .to_ascii_uppercase()
         .parse()
         .map_err(|_| "the method comes first, as in `explain GET /api/items`")?;
-    let headers = headers(arguments)?;
+    let headers = headers(arguments);
     let request = Request::new(&method, &target, &headers, arguments.data.as_bytes())?;
     let understood = upstream.lists.understand(&request, &Key::new(random()), &())?;
 
     let is_read = upstream.is_read(&request, understood.is_read);
-    let allowed = is_read || upstream.writes(agent) == Writes::Allow;
+    let mounted = format!("/{}{target}", upstream.name);
+    let mounted = Request::new(&method, &mounted, &headers, arguments.data.as_bytes())?;
+    let is_action = !upstream.lists.intents(&request, &Key::new(random())).is_empty();
+    let (allowed, call) = match (agent.map(|agent| &agent.contract), upstream.writes(agent)) {
+        (Some(contract), _) if !contract.allows(&mounted) => (false, "refused (route_refused)"),
+        (Some(contract), _) if contract.unmet(&mounted).is_some() => (false, "refused (filter_required)"),
+        _ if is_read => (true, "a read"),
+        (_, Writes::Allow) => (true, "a write, allowed"),
+        (_, Writes::AfterDiscovery) if upstream.is_targeted(&request) => (true, "a write, allowed as targeted"),
+        (_, Writes::AfterDiscovery) if is_action => {
+            (true, "a write, allowed once its record was seen in a complete list")
+        }
+        (_, Writes::Approve) => (true, "a write, allowed once a person approves it"),
+        (_, Writes::Deny | Writes::AfterDiscovery) => (false, "a write, refused (write_refused)"),
+    };
     let mut data = json!({"upstream": upstream.name, "agent": agent.map(|agent| &agent.name), "write": !is_read, "allowed": allowed, "rule": null});
     let mut text = format!("Upstream: {} ({})\n", upstream.name, upstream.lists.base);
-    writeln!(
-        text,
-        "Call: {}",
-        if is_read {
-            "a read"
-        } else if allowed {
-            "a write, allowed"
-        } else {
-            "a write, refused (write_refused)"
-        }
-    )?;
+    writeln!(text, "Call: {call}")?;
 
     if understood.tentative.is_some() {
         writeln!(text, "A list only if the answer has records where the rule says.")?;
@@ -133,13 +137,12 @@ fn destination(policy: &Policy, url: &str) -> Option<(usize, String)> {
 }
 
 /// As with curl, a body is a form unless a header says otherwise.
-fn headers(arguments: &Arguments) -> Result<HeaderMap, &'static str> {
-    let parse = |line: &String| {
-        let (name, value) = line.split_once(':')?;
-        Some((name.trim().parse::<HeaderName>().ok()?, value.trim().parse::<HeaderValue>().ok()?))
-    };
-    let mut headers: HeaderMap =
-        arguments.header.iter().map(parse).collect::<Option<_>>().ok_or("write a header like `-H 'Name: value'`")?;
+fn headers(arguments: &Arguments) -> HeaderMap {
+    let mut headers: HeaderMap = arguments
+        .header
+        .iter()
+        .filter_map(|(name, value)| name.parse::<HeaderName>().ok().zip(value.parse().ok()))
+        .collect();
     headers.entry(http::header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/x-www-form-urlencoded"));
-    Ok(headers)
+    headers
 }

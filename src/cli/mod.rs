@@ -1,10 +1,15 @@
 //! The command line: arguments and output for each command.
 
 mod check;
+mod control;
 mod env;
 mod explain;
 mod init;
+mod lease;
+mod list;
+mod operator;
 mod profiles;
+mod run;
 mod secret;
 mod serve;
 mod suggest;
@@ -22,6 +27,9 @@ use tracing_subscriber::prelude::*;
 
 use crate::policy::Mistake;
 use crate::proxy::StartError;
+
+/// The exit status for a list that was not seen to its end.
+const INCOMPLETE: u8 = 3;
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -43,6 +51,9 @@ struct Common {
     /// Print data as JSON
     #[arg(long, global = true, display_order = 101)]
     json: bool,
+    /// The admin listener of a proxy elsewhere; its token goes in PAGEWARDEN_ADMIN_TOKEN
+    #[arg(long, global = true, value_name = "URL", display_order = 102)]
+    admin: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -64,7 +75,17 @@ enum Command {
     /// Print list rules for the lists that the proxy has had to guess at
     Suggest,
     /// Run the proxy until SIGTERM or SIGINT
-    Serve,
+    Serve {
+        /// Serve only the commands of `run`, on a free port, until the last has ended
+        #[arg(long, hide = true)]
+        while_needed: bool,
+    },
+    /// Run a command with a token in place of the secrets, and report what it saw
+    Run(run::Arguments),
+    /// Walk a list: records to standard output as JSON Lines, the report to standard error
+    List(list::Arguments),
+    #[command(flatten)]
+    Control(control::Command),
     /// Keep secrets in the encrypted vault
     #[command(subcommand)]
     Secret(secret::Command),
@@ -77,7 +98,8 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Arguments { command, common } = Arguments::parse();
-    start_log(if matches!(command, Command::Serve) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    start_log(if matches!(command, Command::Serve { .. }) { LevelFilter::INFO } else { LevelFilter::ERROR });
+    let mut status = ExitCode::SUCCESS;
     let outcome = match command {
         Command::Demo { serve } => serve::block_on(crate::demo::run(common.json, serve.then_some(serve::stop_signal))),
         Command::Init(arguments) => init::run(&common, &arguments),
@@ -85,12 +107,15 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(&common, &arguments),
         Command::Profiles(arguments) => profiles::run(&common, &arguments),
         Command::Suggest => suggest::run(&common),
-        Command::Serve => serve::run(&common),
+        Command::Serve { while_needed } => serve::run(&common, while_needed),
+        Command::Run(arguments) => serve::block_on_one(run::run(&common, arguments)).map(|code| status = code),
+        Command::List(arguments) => serve::block_on_one(list::run(&common, arguments)).map(|code| status = code),
+        Command::Control(command) => serve::block_on_one(control::run(&common, command)),
         Command::Secret(command) => secret::run(&common, &command),
         Command::Env => env::print_variables(&common),
         Command::Ca => env::print_ca(&common),
     };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else { return status };
     let red = AnsiColor::BrightRed.on_default().bold();
     let _ = match (error.downcast_ref::<io::Error>(), error.downcast_ref::<StartError>()) {
         (Some(error), _) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -117,6 +142,15 @@ fn start_log(default: LevelFilter) {
                 .log_internal_errors(false),
         )
         .init();
+}
+
+/// Reads `Name: value`.
+fn header(line: &str) -> Result<(String, String), &'static str> {
+    let parts = line.split_once(':').map(|(name, value)| (name.trim().to_ascii_lowercase(), value.trim().to_owned()));
+    let is_valid = |(name, value): &(String, String)| {
+        name.parse::<http::HeaderName>().is_ok() && value.parse::<http::HeaderValue>().is_ok()
+    };
+    parts.filter(is_valid).ok_or("write a header like `-H 'Name: value'`")
 }
 
 impl Common {

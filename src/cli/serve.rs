@@ -6,21 +6,39 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Common, Outcome};
+use crate::console::Admin;
 use crate::policy::Policy;
 use crate::proxy::Server;
 
-pub(super) fn run(common: &Common) -> Outcome {
+pub(super) fn run(common: &Common, while_needed: bool) -> Outcome {
     let policy = Policy::load(&common.policy)?;
+    let policy = if while_needed { policy.for_runs_only() } else { policy };
+    let (state_dir, wanted) = (policy.state_dir.clone(), policy.admin.listen);
     block_on(async {
         let stop = stop_signal()?;
         let names: Vec<_> = policy.upstreams.iter().map(|upstream| upstream.name.clone()).collect();
         let server = Server::bind(policy).await?;
+        let admin = Admin::start(&server).await;
+        let _admin = admin.map_err(|error| {
+            format!("cannot open the admin listener on {wanted}: {error}; choose another address with `[admin] listen`")
+        })?;
         for address in server.addresses() {
             tracing::info!("listening on {address}");
         }
         for name in names {
             tracing::info!("base URL of {name}: {}/{name}", server.addresses()[0].origin());
         }
+        let (unneeded, last_lease) = tokio::sync::oneshot::channel();
+        if while_needed {
+            // The lock is kept until the process ends, so that no command finds a proxy that is leaving.
+            std::thread::spawn(move || unneeded.send(super::lease::until_unneeded(&state_dir).map(std::mem::forget)));
+        }
+        let stop = async {
+            tokio::select! {
+                () = stop => {}
+                _ = last_lease, if while_needed => {}
+            }
+        };
         server.run(stop).await;
         Ok(())
     })
@@ -31,6 +49,13 @@ pub(super) fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut builder = if one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder.enable_all().build()?.block_on(work)
+}
+
+/// For a command that is a client.
+pub(super) fn block_on_one<T>(
+    work: impl Future<Output = Result<T, Box<dyn std::error::Error>>>,
+) -> Result<T, Box<dyn std::error::Error>> {
+    Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 /// Resolves on SIGTERM or SIGINT. Both are caught from this call on.

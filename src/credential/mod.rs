@@ -43,6 +43,8 @@ pub(crate) struct Keyring {
     /// What TLS listeners present.
     pub(crate) server_identity: Option<Arc<Identity>>,
     outbound_login: Option<(String, Arc<Secret>)>,
+    admin_token: Option<Arc<Secret>>,
+    webhook: Option<Arc<Secret>>,
     all: Vec<Arc<Secret>>,
     vault: Vault,
     clock: Clock,
@@ -87,6 +89,9 @@ impl Keyring {
         let outbound_login = login
             .map(|(username, password)| Ok((username.clone(), opener.open(password, Shape::Line)?)))
             .transpose()?;
+        let mut optional =
+            |source: &Option<Source>| source.as_ref().map(|source| opener.open(source, Shape::Line)).transpose();
+        let (admin_token, webhook) = (optional(&policy.admin.token)?, optional(&policy.approvals.webhook)?);
         let all = opener.all;
         let keyring = Self {
             tokens,
@@ -95,6 +100,8 @@ impl Keyring {
             signers,
             server_identity,
             outbound_login,
+            admin_token,
+            webhook,
             all,
             vault,
             clock,
@@ -122,6 +129,15 @@ impl Keyring {
 
     pub(crate) fn token(&self, agent: usize) -> Option<secret::Value> {
         self.tokens[agent].as_ref()?.current().ok()
+    }
+
+    pub(crate) fn admin_token(&self) -> Option<secret::Value> {
+        self.admin_token.as_ref()?.current().ok()
+    }
+
+    /// A webhook's URL is all that it takes to post there, so it is a secret.
+    pub(crate) fn webhook(&self) -> Option<secret::Value> {
+        self.webhook.as_ref()?.current().ok()
     }
 
     /// Makes the `Proxy-Authorization` for the outbound proxy, from the password of the moment.
@@ -159,9 +175,9 @@ impl Keyring {
             let mut agents = foldhash::HashMap::default();
             let tokens =
                 self.tokens.iter().enumerate().filter_map(|(number, token)| Some((Some(number), token.as_ref()?)));
-            for (agent, secret) in
-                tokens.chain(self.signers.iter().flat_map(Signer::secrets).map(|secret| (None, secret)))
-            {
+            for (agent, secret) in tokens.chain(
+                self.signers.iter().flat_map(Signer::secrets).chain(&self.admin_token).map(|secret| (None, secret)),
+            ) {
                 if let Ok(value) = secret.current() {
                     agents
                         .entry(self.key.digest(value.expose_secret().as_bytes()))
@@ -172,6 +188,22 @@ impl Keyring {
             agents
         });
     }
+}
+
+/// For each secret of a policy that can be read without running anything: a test for text that holds it.
+pub(crate) fn secret_texts(policy: &Policy) -> Vec<impl Fn(&str) -> bool + use<>> {
+    let vault = Vault::of(policy);
+    let vault = vault::Reading(&vault, OnceCell::new());
+    let at_hand = policy.origins().filter(|origin| !matches!(origin, crate::policy::Origin::Command(_)));
+    let values = at_hand.flat_map(|origin| secret::fetch(origin, Shape::Lines, Some(&vault)));
+    values
+        .map(|value| {
+            move |text: &str| {
+                text == value.expose_secret()
+                    || (value.expose_secret().len() >= 8 && text.contains(value.expose_secret()))
+            }
+        })
+        .collect()
 }
 
 /// Bytes from the system's secure generator.

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use agent::{Agent, Step};
+use agent::Step;
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -17,6 +17,7 @@ use crate::credential::new_token;
 use crate::policy::{Policy, Text};
 use crate::proxy::Server;
 use crate::text::counted;
+use crate::walker::{Client, Verdict};
 
 /// The list, what is wrong with it, and what to take from it.
 const SCENES: [(&str, &str, &str); 9] = [
@@ -58,21 +59,21 @@ pub(crate) async fn run<Stop: Future<Output = ()>>(
     writeln!(out, "{BOLD}A careless agent pages through nine lists of a misbehaving API.{BOLD:#}")?;
     writeln!(out, "The real proxy stands between them, with a budget of 4 pages for each list.\n")?;
     writeln!(out, "{DIM}   {:8}{:19}{:12}{:16}Next{DIM:#}", "", "Answer", "Completion", "Reason")?;
-    let agent = Agent::new(url.clone(), careless);
+    let client = Client::new(&url, careless);
     let (mut scenes, mut requests, mut last) = (Vec::new(), 0, String::new());
     for (number, (list, title, lesson)) in SCENES.into_iter().enumerate() {
-        let steps = agent.walk(list).await?;
+        let steps = agent::walk(&client, list).await?;
         writeln!(out, "{BOLD}{}. {title}{BOLD:#}  {DIM}GET /shop{list}{DIM:#}", number + 1)?;
         for step in &steps {
             show(&mut out, step)?;
-            last.clone_from(&step.traversal);
+            last.clone_from(&step.verdict.traversal);
         }
         writeln!(out, "   {DIM}{lesson}{DIM:#}\n")?;
         requests += steps.len();
         scenes.push(json!({"title": title, "list": list, "steps": steps}));
     }
 
-    let report = agent.get(&format!("/_pagewarden/traversals/{last}")).await?.into_body();
+    let report = client.report(Some(&last), false).await?;
     writeln!(out, "{BOLD}The boundary report of that last walk{BOLD:#}")?;
     report.lines().try_for_each(|line| writeln!(out, "   {line}"))?;
     let calls = shop.calls.load(Ordering::Relaxed);
@@ -101,7 +102,7 @@ pub(crate) async fn run<Stop: Future<Output = ()>>(
 }
 
 fn show(out: &mut impl Write, step: &Step) -> io::Result<()> {
-    let Step { page, status, completion, reason, next, .. } = step;
+    let Step { page, status, verdict: Verdict { completion, reason, next, .. }, .. } = step;
     let (answer, answer_style) = match (&step.refusal, step.records) {
         (Some(_), _) => ("refused".to_owned(), AnsiColor::Red.on_default()),
         (None, Some(records)) => (counted(records as u64, "record"), Style::new()),

@@ -271,7 +271,10 @@ impl Rule {
         // An object is the same cursor when it travels as text in a query.
         let mut text = Document::parse(text).map_or(Cow::from(text), |json| json.root().canonical(&[]).into());
         // A `+` that the client did not escape arrives as a blank.
+        // Where cursors are the records' own names, the two are different names.
+        let is_name = self.next_escaped.is_some() || self.next.iter().any(super::selector::InResponse::is_in_record);
         if text.contains(&b' ')
+            && !is_name
             && (self.guessed || self.cursor.iter().any(|at| matches!(at, InRequest::Query(_) | InRequest::Form(_))))
         {
             text.to_mut().iter_mut().filter(|byte| **byte == b' ').for_each(|byte| *byte = b'+');

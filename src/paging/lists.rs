@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use http::Method;
+use http::{HeaderName, Method};
 use serde::Deserialize;
 
 use super::ask::{Listing, Way};
@@ -60,6 +60,8 @@ pub(crate) struct Listed {
     pub(crate) scope: Scope,
     /// On page one: the cursors that its filters would be.
     pub(crate) strays: Vec<Digest>,
+    /// Ties the list to the writes that act on it.
+    pub(crate) bindings: Vec<Digest>,
     /// For the run to remember, where no route says for sure that the path is a list's.
     pub(crate) path: Option<LinkedPath>,
 }
@@ -137,7 +139,7 @@ impl Lists {
             is_position: false,
         });
         let strays = if ask.position == Position::First { listing.strays(key) } else { Vec::new() };
-        Ok(Listed { rule, ask, scope: listing.scope(self), strays, path })
+        Ok(Listed { rule, ask, scope: listing.scope(self), strays, path, bindings: listing.bindings() })
     }
 
     fn endpoint(&self, request: &Request<'_>) -> Option<&Endpoint> {
@@ -181,6 +183,30 @@ impl Lists {
         self.endpoint(request).is_some()
             || !matches!(self.find(request), Ok(None))
             || self.rules.iter().any(depends_on_body)
+    }
+
+    /// Whether an action needs the body of this write, to know what it is or what it acts on.
+    pub(crate) fn acts_by_body(&self, request: &Request<'_>) -> bool {
+        let mut actions = self
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.actions)
+            .filter(|action| action.route.matches(request.method, &request.path).is_some());
+        actions.any(|action| {
+            reads_body(action.when.as_ref())
+                || action
+                    .same
+                    .iter()
+                    .chain([&action.target])
+                    .any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)))
+        })
+    }
+
+    pub(crate) fn read_header(&self, name: &HeaderName) -> bool {
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.request_selectors())
+            .any(|at| matches!(at, InRequest::Header(own) if own == name))
     }
 
     /// What to show in place of a path that may hold a cursor.
@@ -247,6 +273,27 @@ impl Calls {
     pub(crate) fn may_include(&self, request: &Request<'_>) -> bool {
         let mut matching = self.route.iter().filter_map(|route| route.matches(request.method, &request.path));
         matching.any(|captures| holds(self.when.as_ref(), request, &captures) != Ok(false))
+    }
+
+    /// The condition in words, if the request is on one of the routes and does not meet it.
+    pub(crate) fn unmet_by(&self, request: &Request<'_>) -> Option<String> {
+        let mut matching = self.route.iter().filter_map(|route| route.matches(request.method, &request.path));
+        matching
+            .any(|captures| holds(self.when.as_ref(), request, &captures) != Ok(true))
+            .then(|| self.when.iter().map(Condition::to_string).collect())
+    }
+
+    /// The first segment of each route's path.
+    pub(crate) fn mounts(&self) -> impl Iterator<Item = &str> {
+        self.route.iter().map(|route| route.path().split('/').nth(1).unwrap_or_default())
+    }
+
+    pub(crate) fn has_condition(&self) -> bool {
+        self.when.is_some()
+    }
+
+    pub(crate) fn read_header(&self, name: &HeaderName) -> bool {
+        self.when.iter().flat_map(Condition::selectors).any(|at| matches!(at, InRequest::Header(own) if own == name))
     }
 
     pub(crate) fn depend_on_body(&self, request: &Request<'_>) -> bool {

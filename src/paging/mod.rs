@@ -3,6 +3,7 @@
 //! Nothing here does I/O or keeps state. What leaves this module holds no cursor and no id, only
 //! their keyed fingerprints.
 
+mod actions;
 mod ask;
 mod base;
 pub(crate) mod coding;
@@ -14,6 +15,7 @@ mod guess;
 pub(crate) mod json;
 pub(crate) mod link;
 mod lists;
+mod onward;
 mod outcome;
 mod page;
 mod places;
@@ -27,6 +29,7 @@ mod signs;
 mod stray;
 mod urls;
 
+pub(crate) use actions::Intent;
 pub(crate) use ask::{Ask, Listing, Position};
 pub(crate) use base::{BaseUrl, Located, is_absolute};
 pub(crate) use condition::Glob;
@@ -34,12 +37,14 @@ pub(crate) use digest::{Digest, Key};
 pub(crate) use format::Format;
 pub(crate) use graphql::Endpoint;
 pub(crate) use lists::{Calls, Learned, LinkedPath, Listed, Lists, Understanding};
+pub(crate) use onward::{Heading, Step};
 pub(crate) use outcome::{Continuation, Ending, Failure, IssuedLink, Outcome, Page};
-pub(crate) use page::Reader;
+pub(crate) use page::{Extras, Reader};
 pub(crate) use request::{Malformed, Parameter, Request, is_form};
 pub(crate) use route::{Path, Route};
 pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
 pub(crate) use scope::{Scope, WITHHELD};
+pub(crate) use selector::Pointer;
 pub(crate) use urls::find_urls;
 
 /// The longest cursor that is read, in bytes.

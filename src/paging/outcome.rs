@@ -41,6 +41,8 @@ pub(crate) struct Page {
     pub(crate) records: u64,
     /// One for each record that has an id.
     pub(crate) ids: Vec<u64>,
+    /// The names by which the rule's actions could mean these records.
+    pub(crate) targets: Vec<u64>,
     pub(crate) ending: Ending,
     /// The ways to go on that the page names. The first is the one that tells a loop.
     pub(crate) continuations: SmallVec<[Continuation; 1]>,

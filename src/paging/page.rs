@@ -30,8 +30,19 @@ pub(crate) struct Reader<'a> {
     pub(crate) is_credential: &'a dyn Fn(&Parameter<'_>) -> bool,
 }
 
+/// What is taken from a body besides its facts.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// Where the next URLs stand.
+    pub(crate) urls: Vec<Range<usize>>,
+    /// Whether `lines` are wanted, and then whether with ids.
+    pub(crate) walk: Option<bool>,
+    /// The page as the walker takes it.
+    pub(crate) lines: Option<Vec<u8>>,
+}
+
 /// The page cannot be read as its rule describes it.
-struct Unreadable;
+pub(super) struct Unreadable;
 
 impl From<Ambiguous> for Unreadable {
     fn from(_: Ambiguous) -> Self {
@@ -40,14 +51,14 @@ impl From<Ambiguous> for Unreadable {
 }
 
 impl Reader<'_> {
-    /// Adds to `urls` where the next URLs stand in `body`. `now` is the calendar time.
+    /// `now` is the calendar time.
     pub(crate) fn read(
         &self,
         status: StatusCode,
         headers: &HeaderMap,
         body: Option<Node<'_>>,
         now: Time,
-        urls: &mut Vec<Range<usize>>,
+        extras: &mut Extras,
     ) -> Outcome {
         let captures = self
             .rule
@@ -67,7 +78,10 @@ impl Reader<'_> {
         let outcome = self
             .failure(&response, now)
             .unwrap_or_else(|| self.page(&mut response).map_or(Outcome::Unreadable, Outcome::Page));
-        urls.extend(self.rule.next_url.iter().filter_map(|at| match response.look(at) {
+        if let (Outcome::Page(_), Some(with_ids)) = (&outcome, extras.walk) {
+            extras.lines = Some(self.lines(&response, with_ids));
+        }
+        extras.urls.extend(self.rule.next_url.iter().filter_map(|at| match response.look(at) {
             Ok(Some(Value::Json(node))) if node.kind() == Kind::String => Some(node.span()),
             _ => None,
         }));
@@ -122,9 +136,11 @@ impl Reader<'_> {
     fn page<'r>(&self, response: &mut Response<'r>) -> Result<Page, Unreadable> {
         let rule = self.rule;
         let mut page = Page { cap: rule.cap, ..Page::default() };
+        let read_targets = rule.target_reader(self.key);
         let has_records = self.records(response.body, |record| {
             response.count += 1;
             page.ids.extend(self.id(record));
+            read_targets(record, &mut page.targets);
             response.first_record.get_or_insert(record);
             response.last_record = Some(record);
         })?;
@@ -178,7 +194,11 @@ impl Reader<'_> {
     }
 
     /// Visits each record, and returns whether any of the rule's places for them is there.
-    fn records<'r>(&self, body: Option<Node<'r>>, mut visit: impl FnMut(Node<'r>)) -> Result<bool, Unreadable> {
+    pub(super) fn records<'r>(
+        &self,
+        body: Option<Node<'r>>,
+        mut visit: impl FnMut(Node<'r>),
+    ) -> Result<bool, Unreadable> {
         let mut found = false;
         for at in self.rule.records.iter() {
             let (InResponse::Body(pointer), Some(body)) = (at, body) else { continue };
@@ -211,9 +231,12 @@ impl Reader<'_> {
         let cursor = self
             .rule
             .cursor_of(&self.rule.next, self.rule.next.iter().map(|at| response.look(at)).collect::<Result<_, _>>()?);
-        let is_escaped =
-            self.rule.next_escaped.as_ref().map_or(Ok(false), |escaped| escaped.holds(&|at| response.look(at)))?;
+        let is_escaped = self.is_escaped(response)?;
         Ok(cursor.map(|cursor| if is_escaped { Parameter::decode(&cursor).into_owned().into() } else { cursor }))
+    }
+
+    pub(super) fn is_escaped(&self, response: &Response<'_>) -> Result<bool, Ambiguous> {
+        self.rule.next_escaped.as_ref().map_or(Ok(false), |escaped| escaped.holds(&|at| response.look(at)))
     }
 
     fn continuation(&self, cursor: &[u8]) -> Result<Option<Continuation>, Unreadable> {
@@ -236,19 +259,24 @@ impl Reader<'_> {
         Ok(Some(Continuation { position, link }))
     }
 
-    /// Reads a next URL as the request that follows it will be read.
-    fn follow(&self, url: &str, page: &mut Page) -> Result<(), Unreadable> {
+    /// What follows the base URL in a next URL, as the agent gets it. `None` if it leads elsewhere.
+    pub(super) fn target_of(&self, url: &str) -> Option<String> {
         let target = match self.lists.base.locate(url, self.request.target) {
             Located::Inside(target) => target,
             // Clients put such a path after their base URL, whether or not that has a path of its own.
             Located::Outside(_) if url.starts_with('/') && !is_absolute(url) => url.to_owned(),
-            Located::Outside(_) => {
-                page.leaves_upstream = true;
-                return Ok(());
-            }
+            Located::Outside(_) => return None,
         };
-        let target = &Parameter::remove(target.split('#').next().unwrap_or_default(), self.is_credential);
-        let request = Request::new(&Method::GET, target, self.request.headers, b"").map_err(|_| Unreadable)?;
+        Some(Parameter::remove(target.split('#').next()?, self.is_credential).into_owned())
+    }
+
+    /// Reads a next URL as the request that follows it will be read.
+    fn follow(&self, url: &str, page: &mut Page) -> Result<(), Unreadable> {
+        let Some(target) = self.target_of(url) else {
+            page.leaves_upstream = true;
+            return Ok(());
+        };
+        let request = Request::new(&Method::GET, &target, self.request.headers, b"").map_err(|_| Unreadable)?;
         let linked =
             |rule| LinkedPath { path: self.lists.path_of(&request), rule: Arc::clone(rule), is_position: false };
         let routed = self

@@ -88,10 +88,8 @@ impl<'a> Request<'a> {
 
     /// The methods that the request asks a server to act on in place of its own.
     pub(crate) fn overrides(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
-        const HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-        let in_headers = (self.headers.iter())
-            .filter(|(name, _)| HEADERS.contains(&name.as_str()))
-            .map(|(_, value)| value.as_bytes().into());
+        let in_headers =
+            (self.headers.iter()).filter(|(name, _)| Self::is_override(name)).map(|(_, value)| value.as_bytes().into());
         let in_fields = (self.query.iter().chain(&self.form))
             .filter(|field| matches!(&*field.name, b"_method" | b"_HttpMethod"))
             .filter_map(|field| field.value.as_deref().map(Cow::from));
@@ -99,6 +97,16 @@ impl<'a> Request<'a> {
             .filter(|(name, _)| &**name == b"_method")
             .map(|(_, value)| value.text());
         in_headers.chain(in_fields).chain(in_json)
+    }
+
+    pub(crate) fn is_override(header: &http::HeaderName) -> bool {
+        matches!(header.as_str(), "x-http-method-override" | "x-http-method" | "x-method-override")
+    }
+
+    /// Whether every method that the request asks to be taken as is `acceptable`.
+    pub(crate) fn is_overridden_only_by(&self, acceptable: impl Fn(&Method) -> bool) -> bool {
+        self.overrides()
+            .all(|name| Method::from_bytes(&name.to_ascii_uppercase()).is_ok_and(|method| acceptable(&method)))
     }
 
     /// HEAD asks about the same list as GET.

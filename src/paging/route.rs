@@ -40,6 +40,13 @@ impl<'a> Path<'a> {
         (!dotted).then_some(Self { segments, lenient })
     }
 
+    /// Whether any server could take this for `other`, or for something below it.
+    pub(crate) fn is_under(&self, other: &Path<'_>) -> bool {
+        let (own, other) =
+            (self.lenient.as_ref().unwrap_or(&self.segments), other.lenient.as_ref().unwrap_or(&other.segments));
+        own.len() >= other.len() && own.iter().zip(other).all(|(own, other)| own.eq_ignore_ascii_case(other))
+    }
+
     pub(super) fn segments(&self) -> &[Cow<'a, [u8]>] {
         &self.segments
     }
@@ -108,8 +115,14 @@ impl Route {
         segments.is_empty().then_some(captures)
     }
 
+    pub(super) fn placeholders(&self) -> impl Iterator<Item = &str> {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::One { name, .. } | Part::Rest(name) = part { Some(&**name) } else { None })
+    }
+
     pub(super) fn has_placeholder(&self, wanted: &str) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::One { name, .. } | Part::Rest(name) if name == wanted))
+        self.placeholders().any(|name| name == wanted)
     }
 
     /// The pattern, as it was written.

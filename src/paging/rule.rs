@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, de};
 
+use super::actions::Action;
 use super::condition::Condition;
 use super::graphql::Watched;
 pub(super) use super::places::Places;
@@ -27,6 +28,8 @@ pub(crate) struct Rule {
     pub(super) tentative: bool,
     pub(super) confirmed: Option<bool>,
     pub(super) cap: Option<u64>,
+    #[serde(default)]
+    pub(super) actions: Vec<Action>,
     #[serde(default)]
     pub(super) blank_cursor: bool,
     pub(crate) when: Option<Condition<InRequest>>,
@@ -145,6 +148,16 @@ impl Rule {
         let continues = !self.next.is_empty() || !self.next_url.is_empty();
         let numbered = self.numbering().is_some();
         let mistakes = [
+            (
+                self.actions.iter().any(|action| self.id_for(action).is_none()),
+                "an action does not say which field of a record its target is\ngive the rule one `id`, or the action its own",
+            ),
+            (
+                self.actions.iter().any(
+                    |action| matches!(&action.target, InRequest::Path(name) if !action.route.has_placeholder(name)),
+                ),
+                "an action's `target` names no placeholder of its route\nwrite it like `{ route = \"DELETE /items/{item}\", target = \"path:item\" }`",
+            ),
             (
                 self.positions()
                     .chain(&*self.size)

@@ -174,7 +174,7 @@ impl Pointer {
     }
 
     /// Follows the pointer to the first match, without looking further.
-    pub(super) fn first<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {
+    pub(crate) fn first<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {
         self.0.iter().try_fold(root, |node, step| {
             if node.kind() == Kind::Object && step != "*" { node.member(step) } else { children(node, step).next() }
         })

@@ -10,8 +10,10 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use super::contract::QuotaFloor;
 use super::credential::{CertificateTable, CredentialTable};
 use super::profile::{About, RefusalShape};
+use super::secret::Identifier;
 use super::{Listen, Origin, SocketAccess};
 use crate::budget::{RunTable, Span, TraversalTable};
 use crate::paging::{BaseUrl, Calls, Endpoint, Glob, Rule};
@@ -27,6 +29,10 @@ pub(super) struct File {
     pub(super) outbound: Option<Outbound>,
     #[serde(default)]
     pub(super) vault: Vault,
+    #[serde(default)]
+    pub(super) admin: Admin,
+    #[serde(default)]
+    pub(super) approvals: Approvals,
     #[serde(default = "state_dir")]
     pub(super) state_dir: PathBuf,
     #[serde(default)]
@@ -57,6 +63,20 @@ pub(super) struct Vault {
     pub(super) key: Option<Spanned<Origin>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `listen` and `token`")]
+pub(super) struct Admin {
+    pub(super) listen: Option<Spanned<Listen>>,
+    pub(super) token: Option<Spanned<Origin>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `ttl` and `webhook`")]
+pub(super) struct Approvals {
+    pub(super) ttl: Option<Span>,
+    pub(super) webhook: Option<Spanned<Identifier>>,
+}
+
 fn state_dir() -> PathBuf {
     "state".into()
 }
@@ -74,6 +94,9 @@ pub(super) struct Agent {
     pub(super) token: Option<Spanned<Origin>>,
     #[serde(default)]
     pub(super) anonymous: bool,
+    pub(super) allow: Option<Vec<Spanned<TextOrTable<Calls>>>>,
+    #[serde(default)]
+    pub(super) require: Vec<Spanned<Calls>>,
     #[serde(default)]
     pub(super) budget: Budgets,
     pub(super) writes: Option<Writes>,
@@ -95,6 +118,8 @@ pub(super) struct Upstream {
     pub(super) get_is_read: Option<bool>,
     pub(super) reads: Vec<TextOrTable<Calls>>,
     pub(super) not_reads: Vec<TextOrTable<Calls>>,
+    pub(super) targeted: Vec<TextOrTable<Calls>>,
+    pub(super) quota_floor: Option<QuotaFloor>,
     pub(super) urls: Vec<Glob>,
     pub(super) refusal: Option<RefusalShape>,
     pub(super) guess: Option<bool>,
@@ -107,6 +132,8 @@ pub(super) struct Upstream {
 pub(crate) enum Writes {
     #[default]
     Deny,
+    AfterDiscovery,
+    Approve,
     Allow,
 }
 

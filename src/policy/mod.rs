@@ -1,5 +1,6 @@
 //! From a TOML file to a checked, compiled, immutable policy.
 
+mod contract;
 mod credential;
 mod file;
 mod mistake;
@@ -11,6 +12,7 @@ mod upstream;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use credential::{Aws, Certificate, ClientAuth, Credential, Grant, Issuer, Kind};
 pub(crate) use file::{Limits, Shutdown, Timeouts, Writes};
@@ -23,8 +25,8 @@ pub(crate) use secret::{Command, Origin, Source};
 use toml::Spanned;
 pub(crate) use upstream::Upstream;
 
-use crate::budget::{RunBudget, TraversalBudget, TraversalTable};
-use crate::paging::Rule;
+use crate::budget::{RunBudget, Span, TraversalBudget, TraversalTable};
+use crate::paging::{Calls, Rule};
 use crate::several::Several;
 
 #[derive(Debug)]
@@ -37,6 +39,8 @@ pub(crate) struct Policy {
     pub(crate) tls: Option<Certificate>,
     pub(crate) outbound: Option<Outbound>,
     pub(crate) vault: VaultPlace,
+    pub(crate) admin: Admin,
+    pub(crate) approvals: Approvals,
     pub(crate) state_dir: PathBuf,
     pub(crate) limits: Limits,
     pub(crate) shutdown: Shutdown,
@@ -54,12 +58,28 @@ pub(crate) struct VaultPlace {
     pub(crate) key: Origin,
 }
 
+#[derive(Debug)]
+pub(crate) struct Admin {
+    pub(crate) listen: std::net::SocketAddr,
+    /// For an operator who cannot read `state_dir`.
+    pub(crate) token: Option<Source>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Approvals {
+    pub(crate) ttl: Span,
+    pub(crate) webhook: Option<Source>,
+    /// The webhook is reached as an upstream with no settings is.
+    pub(crate) way: Option<Upstream>,
+}
+
 /// A named caller, and the contract of its task.
 #[derive(Debug)]
 pub(crate) struct Agent {
     pub(crate) name: Arc<str>,
-    /// `None` for the anonymous agent.
     pub(crate) token: Option<Source>,
+    pub(crate) anonymous: bool,
+    pub(crate) contract: contract::Contract,
     traversal_budget: TraversalTable,
     pub(crate) run_budget: RunBudget,
     writes: Option<Writes>,
@@ -85,6 +105,7 @@ impl Policy {
         }
         let listen = listeners(file.listen, file.tls.is_some(), &text)?;
         let run_budget = RunBudget::default().with(&file.budget.run);
+        let names: Vec<_> = file.upstreams.keys().map(|name| Arc::clone(&name.0)).collect();
         let mut agents = Vec::<Agent>::new();
         for (name, agent) in file.agents {
             let (span, agent) = (agent.span(), agent.into_inner());
@@ -96,7 +117,7 @@ impl Policy {
                 (None, true) if !listen.iter().all(Listen::is_local) => Some(
                     "an anonymous agent would be open to the network\ngive it a `token`, or listen on loopback addresses and Unix sockets only",
                 ),
-                (None, true) if agents.iter().any(|other| other.token.is_none()) => {
+                (None, true) if agents.iter().any(|other| other.anonymous) => {
                     Some("two agents are anonymous\ngive one of them a `token`")
                 }
                 _ => None,
@@ -104,8 +125,23 @@ impl Policy {
             if let Some(mistake) = mistake {
                 return Err(text.mistake(span, mistake));
             }
+            if let Some(bare) = agent.require.iter().find(|required| !required.get_ref().has_condition()) {
+                return Err(text.mistake(
+                    bare.span(),
+                    "this requires nothing\nadd `when`, such as `when = { at = \"query:sort\", is = \"id\" }`",
+                ));
+            }
+            let mounted = |calls| mounted_calls(calls, &names, &text);
+            let allow = agent.allow.map(|allow| {
+                allow.into_iter().map(|calls| mounted(Spanned::new(calls.span(), calls.into_inner().0))).collect()
+            });
             agents.push(Agent {
                 name: name.0,
+                anonymous: agent.anonymous,
+                contract: contract::Contract {
+                    allow: allow.transpose()?,
+                    require: agent.require.into_iter().map(mounted).collect::<Result<_, _>>()?,
+                },
                 token: agent.token.map(|token| Source::new(token, &text)),
                 traversal_budget: agent.budget.traversal,
                 run_budget: run_budget.with(&agent.budget.run),
@@ -131,6 +167,8 @@ impl Policy {
         Ok(Self {
             listen,
             socket_access: file.socket_access,
+            admin: admin(file.admin, &text)?,
+            approvals: approvals(file.approvals, &text)?,
             tls: file.tls.map(|table| table.compile(&text)),
             outbound: outbound.transpose()?,
             vault: VaultPlace {
@@ -163,6 +201,42 @@ impl Policy {
             .min_by_key(|(_, rest)| rest.len())
     }
 
+    /// Where every secret that the policy names comes from.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
+        let credentials = self.upstreams.iter().flat_map(|upstream| &upstream.credentials).flat_map(|credential| {
+            let aws = if let Kind::AwsSigv4(aws) = &credential.kind { Some(aws) } else { None };
+            [
+                Some(&credential.secret),
+                aws.map(|aws| &aws.access_key_id),
+                aws.and_then(|aws| aws.session_token.as_ref()),
+            ]
+        });
+        let keys = self
+            .upstreams
+            .iter()
+            .map(|upstream| &upstream.client_cert)
+            .chain([&self.tls])
+            .map(|pair| pair.as_ref().map(|pair| &pair.key));
+        let password =
+            self.outbound.as_ref().and_then(|outbound| outbound.login.as_ref()).map(|(_, password)| password);
+        let others = self.agents.iter().map(|agent| agent.token.as_ref()).chain([
+            self.admin.token.as_ref(),
+            self.approvals.webhook.as_ref(),
+            password,
+        ]);
+        credentials.chain(keys).chain(others).flatten().map(|source| &source.origin).chain([&self.vault.key])
+    }
+
+    /// The policy for a proxy that serves only the commands of `run`: on a free port, under issued tokens alone.
+    pub(crate) fn for_runs_only(mut self) -> Self {
+        let any_port = (std::net::Ipv4Addr::LOCALHOST, 0).into();
+        (self.listen, self.tls, self.admin) =
+            (vec![Listen::Plain(any_port)], None, Admin { listen: any_port, token: None });
+        self.shutdown = Shutdown { delay: Span(Duration::ZERO), drain: Span(Duration::from_secs(1)) };
+        self.agents.iter_mut().for_each(|agent| (agent.token, agent.anonymous) = (None, false));
+        self
+    }
+
     pub(crate) fn credentials(&self) -> impl Iterator<Item = &Kind> {
         self.upstreams.iter().flat_map(|upstream| &upstream.credentials).map(|credential| &credential.kind)
     }
@@ -185,6 +259,43 @@ impl Policy {
 pub(crate) fn key(name: &str) -> String {
     let is_bare = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if is_bare { name.to_owned() } else { toml::Value::from(name).to_string() }
+}
+
+/// A route that names no upstream would match nothing, and a requirement on it would never be enforced.
+fn mounted_calls(calls: Spanned<Calls>, upstreams: &[Arc<str>], text: &Text) -> Result<Calls, Mistake> {
+    let is_known =
+        |mount: &str| mount.starts_with('{') || upstreams.iter().any(|name| name.eq_ignore_ascii_case(mount));
+    if calls.get_ref().mounts().all(is_known) {
+        return Ok(calls.into_inner());
+    }
+    Err(text.mistake(
+        calls.span(),
+        &format!(
+            "this route does not start with an upstream's name\nstart its path with one of: /{}",
+            upstreams.join(", /")
+        ),
+    ))
+}
+
+fn admin(table: file::Admin, text: &Text) -> Result<Admin, Mistake> {
+    let listen = match table.listen.map(|listen| (listen.span(), listen.into_inner())) {
+        None => (std::net::Ipv4Addr::LOCALHOST, 0).into(),
+        Some((_, Listen::Plain(address))) => address,
+        Some((span, _)) => {
+            return Err(text
+                .mistake(span, "the admin listener takes plain HTTP on a TCP address\nwrite it like `127.0.0.1:8788`"));
+        }
+    };
+    Ok(Admin { listen, token: table.token.map(|token| Source::new(token, text)) })
+}
+
+fn approvals(table: file::Approvals, text: &Text) -> Result<Approvals, Mistake> {
+    let webhook = table.webhook.map(|url| Source::new(Spanned::new(url.span(), url.into_inner().0), text));
+    let way = webhook.as_ref().map(|source| {
+        let table = file::Upstream { url: "https://webhook.invalid".parse().ok(), ..file::Upstream::default() };
+        Upstream::compile("webhook".into(), Spanned::new(source.span.clone(), table), text)
+    });
+    Ok(Approvals { ttl: table.ttl.unwrap_or(Span(Duration::from_mins(15))), way: way.transpose()?, webhook })
 }
 
 fn listeners(listen: Option<Spanned<Several<Listen>>>, has_tls: bool, text: &Text) -> Result<Vec<Listen>, Mistake> {

@@ -91,6 +91,8 @@ impl Profile {
             direct: None,
             writes: None,
             timeouts: None,
+            quota_floor: None,
+            targeted,
             credential,
             ..
         } = &table
@@ -100,8 +102,11 @@ impl Profile {
                 "move its address, credential, rights and timeouts to the policy",
             ));
         };
-        if !credential.is_empty() {
-            return Err(text.lacks("a profile holds no credential", "move `credential` to the policy"));
+        if !credential.is_empty() || !targeted.is_empty() {
+            return Err(text.lacks(
+                "a profile holds no credential and permits no write",
+                "move `credential` and `targeted` to the policy",
+            ));
         }
         Ok(Self { table, text })
     }

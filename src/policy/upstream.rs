@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::Method;
 use rustls::pki_types::CertificateDer;
 
+use super::contract::QuotaFloor;
 use super::profile::{Profile, RefusalShape};
 use super::{Agent, Certificate, Credential, Kind, Mistake, Text, Timeouts, Writes, certificates, file};
 use crate::paging::{Calls, Glob, Lists, Request};
@@ -25,6 +26,8 @@ pub(crate) struct Upstream {
     /// The JSON members whose URLs are rewritten.
     pub(crate) urls: Vec<Glob>,
     pub(crate) refusal: Option<RefusalShape>,
+    pub(crate) quota_floor: Option<QuotaFloor>,
+    targeted: Vec<Calls>,
     guess: bool,
     writes: Writes,
     get_is_read: bool,
@@ -67,6 +70,8 @@ impl Upstream {
             timeouts: own.timeouts.unwrap_or_default(),
             urls: [own.urls, profile.urls].concat(),
             refusal: own.refusal.or(profile.refusal),
+            quota_floor: own.quota_floor,
+            targeted: own.targeted.into_iter().map(|calls| calls.0).collect(),
             guess: own.guess.or(profile.guess).unwrap_or(true),
             writes: own.writes.unwrap_or_default(),
             get_is_read: own.get_is_read.or(profile.get_is_read).unwrap_or(true),
@@ -84,20 +89,38 @@ impl Upstream {
             safe || (by_rule == Some(true) && method == request.method)
                 || self.reads.iter().any(|calls| calls.include(method, request))
         };
-        let overridden = |name: std::borrow::Cow<'_, [u8]>| {
-            Method::from_bytes(&name.to_ascii_uppercase()).is_ok_and(|method| reads(&method))
-        };
         by_rule != Some(false)
             && !self.not_reads.iter().any(|calls| calls.may_include(request))
             && reads(request.method)
-            && request.overrides().all(overridden)
+            && request.is_overridden_only_by(reads)
     }
 
     /// Whether the body has a say in what kind of call this is, or would have to be sent twice.
-    pub(crate) fn needs_body(&self, request: &Request<'_>) -> bool {
-        self.is_read(request, None)
+    pub(crate) fn needs_body(&self, request: &Request<'_>, agent: &Agent) -> bool {
+        let for_gate = match self.writes(Some(agent)) {
+            Writes::Approve => true,
+            Writes::Deny => false,
+            Writes::AfterDiscovery | Writes::Allow => self.lists.acts_by_body(request),
+        };
+        for_gate
+            || self.is_read(request, None)
             || self.lists.may_fit(request)
-            || self.reads.iter().chain(&self.not_reads).any(|calls| calls.depend_on_body(request))
+            || self.conditions().any(|calls| calls.depend_on_body(request))
+    }
+
+    /// Whether a write is one that needs no list before it.
+    pub(crate) fn is_targeted(&self, request: &Request<'_>) -> bool {
+        let includes = |method: &Method| self.targeted.iter().any(|calls| calls.include(method, request));
+        includes(request.method) && request.is_overridden_only_by(includes)
+    }
+
+    /// Whether the policy tells calls apart by this header.
+    pub(crate) fn reads_header(&self, name: &http::HeaderName) -> bool {
+        self.lists.read_header(name) || self.conditions().any(|calls| calls.read_header(name))
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Calls> {
+        self.reads.iter().chain(&self.not_reads).chain(&self.targeted)
     }
 
     pub(crate) fn guesses(&self) -> bool {

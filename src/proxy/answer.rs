@@ -50,14 +50,16 @@ pub(super) async fn answer(
         Err(refusal) => (refusal.reply(shape()), Some(refusal)),
     };
     // No page is handed over without its line. A write has happened by now, so its answer stands.
-    if record(&exchange, &reply, refusal.as_ref().map(Refusal::reason)).is_err() && reply.delivery.is_some() {
+    if record(&exchange, &reply, refusal.as_ref()).is_err() && reply.delivery.is_some() {
         let stamp = reply.stamp.map(|stamp| stamp.refused(Reason::Unavailable));
         reply = refusal.insert(Refusal::stamped(Fault::JOURNAL, stamp)).reply(shape());
     }
 
     let reason = refusal.as_ref().map(Refusal::reason);
-    let remaining =
-        exchange.agent().map(|agent| exchange.proxy.ledger.step(agent, |run, terms, now| run.remaining(terms, now)));
+    let remaining = exchange
+        .caller
+        .get()
+        .map(|caller| exchange.proxy.ledger.step(&caller.run, |run, terms, now| run.remaining(terms, now)));
     stamp::apply(&mut reply.headers, exchange.id, remaining, reply.stamp.as_ref(), reason);
     let shown = reason.or(reply.stamp.map(|stamp| stamp.reason)).map(Reason::code);
     tracing::debug!(request = %exchange.id, status = reply.status.as_u16(), reason = shown, "answered");
@@ -70,7 +72,8 @@ pub(super) async fn answer(
     Ok(response)
 }
 
-fn record(exchange: &Exchange, reply: &Reply, refused: Option<Reason>) -> std::io::Result<()> {
+fn record(exchange: &Exchange, reply: &Reply, refusal: Option<&Refusal>) -> std::io::Result<()> {
+    let refused = refusal.map(Refusal::reason);
     let (status, verdict) = (reply.status.as_u16(), Verdict::new(reply.stamp.as_ref(), refused));
     let journal = &exchange.proxy.journal;
     if exchange.recorded.get().is_some() {
@@ -93,7 +96,7 @@ fn record(exchange: &Exchange, reply: &Reply, refused: Option<Reason>) -> std::i
         exchange.describe(None, &unread)
     };
     tracing::info!(request = %exchange.id, agent = call.agent, upstream = call.upstream, reason = reason.code(), "refused");
-    journal.append(&Event::Refusal { call, status, verdict })
+    journal.append(&Event::Refusal { call, status, approval: refusal.and_then(Refusal::approval), verdict })
 }
 
 /// For a request that was refused before it was understood, and whose query could hold anything.

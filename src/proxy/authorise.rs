@@ -1,13 +1,107 @@
-//! Holds a call against what the policy lets its agent do.
+//! Holds a call against its agent's contract, and a write against the gate.
+
+use std::sync::Arc;
+
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
 use super::call::{Call, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
+use super::webhook;
+use crate::paging::Request;
 use crate::policy::Writes;
+use crate::traversal::{Approval, Denial, Gate, Shown, Write};
 
-pub(super) async fn authorise(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    if !call.is_read && call.upstream().writes(Some(call.known.agent())) == Writes::Deny {
-        return Err(Fault::Write.into());
+/// The most of a body that is kept for a person to read.
+const SHOWN: usize = 64 << 10;
+
+pub(super) async fn authorise(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+    check_contract(&call)?;
+    if !call.is_read {
+        call.write = Some(pass_gate(&call)?);
     }
     next.run(call).await
+}
+
+fn check_contract(call: &Call) -> Result<(), Fault> {
+    let (known, contract) = (&call.known, &call.known.agent().contract);
+    if contract.is_open() {
+        return Ok(());
+    }
+    // An issued link has the permission of its page one, whatever its own path and filters.
+    let is_issued = |list: &super::call::List| known.step(|run, _, _| run.was_linked(list.wish.ask.link));
+    if call.is_read && !call.lists.is_empty() && call.lists.iter().all(is_issued) {
+        return Ok(());
+    }
+    let target = format!("/{}{}", call.upstream().name, call.route.target);
+    let request =
+        Request::new(&known.head.method, &target, &known.head.headers, call.body.bytes().map_or(&[], |bytes| bytes))?;
+    if !contract.allows(&request) {
+        return Err(Fault::RouteRefused);
+    }
+    contract.unmet(&request).map_or(Ok(()), |condition| Err(Fault::FilterRequired(condition)))
+}
+
+fn pass_gate(call: &Call) -> Result<Box<(Write, crate::traversal::Permit)>, Fault> {
+    let (known, upstream) = (&call.known, call.upstream());
+    let body = call.body.bytes().map(|bytes| &bytes[..]);
+    let request = Request::new(&known.head.method, &call.route.target, &known.head.headers, body.unwrap_or_default())?;
+    let gate = match upstream.writes(Some(known.agent())) {
+        Writes::Deny => return Err(Fault::Write),
+        Writes::Allow => Gate::Open,
+        Writes::AfterDiscovery if upstream.is_targeted(&request) => Gate::Open,
+        Writes::AfterDiscovery => Gate::Discovery,
+        // What flows, as a WebSocket does, cannot be shown beforehand.
+        Writes::Approve => Gate::Approval(approval(
+            call,
+            body.filter(|_| !super::websocket::is_wanted(&known.head)).ok_or(Fault::Write)?,
+        )),
+    };
+    let scope = known.about.lock().as_ref().map(|about| about.scope.clone()).unwrap_or_default();
+    let write = Write {
+        upstream: Arc::clone(&upstream.name),
+        scope,
+        intents: upstream.lists.intents(&request, &known.proxy.key),
+    };
+    match known.step(|run, terms, now| run.permit(&write, gate, terms, now)) {
+        Ok(permit) => Ok(Box::new((write, permit))),
+        Err(denial) => {
+            if denial == (Denial::AwaitsApproval { id: known.id.0 }) {
+                webhook::announce(known, &write);
+            }
+            Err(denial.into())
+        }
+    }
+}
+
+/// Covers method, target, body, and the headers that can change what those mean. Other headers
+/// differ on every attempt, so an approval that covered them could never be used.
+fn approval(call: &Call, body: &[u8]) -> Approval {
+    let (known, upstream) = (&call.known, call.upstream());
+    let matters = |name: &http::HeaderName| {
+        matches!(*name, CONTENT_TYPE | CONTENT_ENCODING) || Request::is_override(name) || upstream.reads_header(name)
+    };
+    let headers = call.headers.iter().filter(|(name, _)| matters(name));
+    let mut headers: Vec<_> =
+        headers.map(|(name, value)| (name.to_string(), value.as_bytes().escape_ascii().to_string())).collect();
+    headers.sort_by(|a, b| a.0.cmp(&b.0));
+    let request = known.proxy.key.digest(&(&upstream.name, &known.head.method, &call.route.target, &headers, body));
+    let (text, rest) = body.split_at(body.len().min(SHOWN));
+    let shown = Shown {
+        upstream: Arc::clone(&upstream.name),
+        method: known.head.method.to_string(),
+        target: call.route.target.clone(),
+        headers,
+        body: String::from_utf8_lossy(text).into_owned(),
+        cut: rest.len(),
+    };
+    let life = known.proxy.policy.approvals.ttl.0;
+    Approval {
+        id: known.id.0,
+        request,
+        shown: Arc::new(shown),
+        granted: None,
+        life,
+        since: crate::clock::Time::default(),
+    }
 }

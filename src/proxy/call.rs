@@ -16,12 +16,13 @@ use super::identify::Caller;
 use super::memory::Memory;
 use super::meter::Delivery;
 use super::refusal::Fault;
-use crate::audit::{self, RequestId};
+use crate::audit;
 use crate::clock::Time;
 use crate::credential::{Mask, Signer};
+use crate::ledger::RunId;
 use crate::paging::{Digest, Learned, LinkedPath, Outcome, Rule, Scope, WITHHELD};
 use crate::policy::{Agent, Upstream};
-use crate::traversal::{About, Run, Stamp, Terms, TraversalId, Wish};
+use crate::traversal::{About, Permit, RequestId, Run, Stamp, Terms, TraversalId, Wish, Write};
 use hyper::upgrade::OnUpgrade;
 
 /// One request as it arrived, and what the stages find out about it that the journal needs.
@@ -42,7 +43,7 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub(super) fn agent(&self) -> Option<&Agent> {
-        self.caller.get().map(|caller| &self.proxy.policy.agents[caller.agent])
+        self.caller.get().map(|caller| &self.proxy.policy.agents[caller.run.agent])
     }
 
     pub(super) fn target(&self) -> &str {
@@ -72,8 +73,8 @@ impl Exchange {
     /// `None` if `text` holds none.
     pub(super) fn without_tokens(&self, text: &str) -> Option<String> {
         let words = text.split(|character: char| !character.is_ascii_alphanumeric() && !"-_.~".contains(character));
-        let anyones = words
-            .filter(|word| word.len() >= Caller::SEARCHABLE && self.proxy.keyring.agent(word.as_bytes()).is_some());
+        let anyones =
+            words.filter(|word| word.len() >= Caller::SEARCHABLE && self.proxy.bearer(word.as_bytes()).is_some());
         let own = self
             .caller
             .get()
@@ -86,7 +87,7 @@ impl Exchange {
 
     pub(super) fn describe<'a>(&'a self, upstream: Option<&'a str>, scope: &'a Scope) -> audit::Call<'a> {
         let agent = self.agent().map(|agent| &*agent.name);
-        audit::Call { request: self.id, run: agent, agent, upstream, scope }
+        audit::Call { request: self.id, run: self.caller.get().map(|caller| &*caller.run.name), agent, upstream, scope }
     }
 }
 
@@ -100,17 +101,22 @@ pub(super) struct Visit {
 #[derive(Clone)]
 pub(super) struct Known {
     pub(super) exchange: Arc<Exchange>,
-    pub(super) agent: usize,
+    pub(super) run: RunId,
 }
 
 impl Known {
     pub(super) fn agent(&self) -> &Agent {
-        &self.proxy.policy.agents[self.agent]
+        &self.proxy.policy.agents[self.run.agent]
     }
 
     /// Takes one atomic step in the agent's run.
     pub(super) fn step<T>(&self, step: impl FnOnce(&mut Run, &Terms, Time) -> T) -> T {
-        self.proxy.ledger.step(self.agent(), step)
+        self.proxy.ledger.step(&self.run, step)
+    }
+
+    /// Resolves when an operator cuts the run off.
+    pub(super) async fn revocation(&self) {
+        self.proxy.ledger.revocation(&self.run).await;
     }
 }
 
@@ -149,6 +155,8 @@ pub(super) struct Call {
     pub(super) headers: HeaderMap,
     pub(super) body: Upload,
     pub(super) is_read: bool,
+    /// A write that has passed the gate.
+    pub(super) write: Option<Box<(Write, Permit)>>,
     /// Several, for a GraphQL query with several connections.
     pub(super) lists: Vec<List>,
     /// A list, if the answer bears that out.

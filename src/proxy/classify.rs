@@ -14,7 +14,7 @@ use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use super::{headers, stamp, websocket};
 use crate::paging::coding::Coding;
-use crate::paging::{Listed, Parameter, Request, Scope, Understanding, is_form};
+use crate::paging::{Digest, Listed, Parameter, Request, Scope, Understanding, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
@@ -50,7 +50,7 @@ pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Resu
     if head.headers.get(TE).is_some_and(|value| value == "trailers") {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    next.run(Box::new(Call { known, route, target, headers, body, is_read, lists, tentative })).await
+    next.run(Box::new(Call { known, route, target, headers, body, is_read, write: None, lists, tentative })).await
 }
 
 /// A list's body may hold its position, a read's may have to be sent twice, a signature may cover
@@ -61,7 +61,11 @@ fn needs_body(known: &Known, route: &Destination, body: &Incoming) -> Result<boo
     let small_form = is_form(headers)
         && !headers.contains_key(EXPECT)
         && body.size_hint().upper().is_some_and(|size| size <= SMALL_FORM);
-    Ok(small_form || upstream.needs_body(&request) || known.signer(route).needs_body())
+    let contract = &known.agent().contract;
+    let mounted = format!("/{}{}", upstream.name, route.target);
+    let by_contract =
+        !contract.is_open() && contract.depends_on_body(&Request::new(&known.head.method, &mounted, headers, b"")?);
+    Ok(small_form || by_contract || upstream.needs_body(&request, known.agent()) || known.signer(route).needs_body())
 }
 
 fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
@@ -87,21 +91,21 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, 
         .collect::<Result<Vec<_>, _>>()?;
     let tentative = tentative.map(|listed| list(known, route, listed, 0).map(Box::new)).transpose()?;
 
-    let unlisted = || about(known, route, Scope::of(&upstream.lists, &request), Arc::default());
+    let unlisted = || about(known, route, Scope::of(&upstream.lists, &request), Arc::default(), Vec::new());
     *known.about.lock() = Some(lists.first().map_or_else(unlisted, |list| Arc::clone(&list.wish.about)));
     Ok((upstream.is_read(&request, is_read), lists, tentative))
 }
 
 /// `number` tells apart the traversals that one request opens.
 pub(super) fn list(known: &Known, route: &Destination, listed: Listed, number: u64) -> Result<List, Fault> {
-    let Listed { rule, ask, scope, strays, path } = listed;
+    let Listed { rule, ask, scope, strays, path, bindings } = listed;
     let wish = Wish {
         id: TraversalId(known.id.0 ^ number << 56),
         ask,
         strays,
         path,
         habits: rule.habits(),
-        about: about(known, route, scope, Arc::clone(&rule.end_signal)),
+        about: about(known, route, scope, Arc::clone(&rule.end_signal), bindings),
         budget: known.proxy.policy.traversal_budget(Some(known.agent()), &rule),
         lowering: stamp::lowering(&known.head.headers)?,
         credential: known.signer(route).version(),
@@ -109,7 +113,18 @@ pub(super) fn list(known: &Known, route: &Destination, listed: Listed, number: u
     Ok(List { rule, wish, place: None })
 }
 
-fn about(known: &Known, route: &Destination, mut scope: Scope, end_signal: Arc<str>) -> Arc<About> {
+fn about(
+    known: &Known,
+    route: &Destination,
+    mut scope: Scope,
+    end_signal: Arc<str>,
+    bindings: Vec<Digest>,
+) -> Arc<About> {
     known.withhold(&mut scope, [known.signer(route)]);
-    Arc::new(About { upstream: Arc::clone(&known.proxy.policy.upstreams[route.upstream].name), scope, end_signal })
+    Arc::new(About {
+        upstream: Arc::clone(&known.proxy.policy.upstreams[route.upstream].name),
+        scope,
+        end_signal,
+        bindings,
+    })
 }

@@ -44,18 +44,20 @@ pub(super) struct Clients {
 impl Clients {
     pub(super) fn for_all(policy: &Policy, keyring: &Keyring) -> Result<Vec<Self>, StartError> {
         let mut verifiers = Vec::new();
-        let clients = policy.upstreams.iter().zip(&keyring.signers).map(|(upstream, signer)| {
-            let outbound = policy.outbound.as_ref().filter(|_| !upstream.direct);
-            let anonymous = tls(upstream, outbound, &mut verifiers)
-                .map_err(|error| StartError::Tls(Arc::clone(&upstream.name), error))?;
-            let mut tls = anonymous.clone();
-            if let Some(identity) = signer.identity.clone() {
-                tls.client_auth_cert_resolver = identity;
-            }
-            let login: Login = Arc::new(keyring.outbound_login());
-            let outbound = outbound.and_then(|outbound| Some((outbound.proxy.join("").ok()?, anonymous, login)));
-            Ok(Self::new(upstream, &tls, outbound))
-        });
+        let identities = keyring.signers.iter().map(|signer| signer.identity.clone()).chain([None]);
+        let clients =
+            policy.upstreams.iter().chain(&policy.approvals.way).zip(identities).map(|(upstream, identity)| {
+                let outbound = policy.outbound.as_ref().filter(|_| !upstream.direct);
+                let anonymous = tls(upstream, outbound, &mut verifiers)
+                    .map_err(|error| StartError::Tls(Arc::clone(&upstream.name), error))?;
+                let mut tls = anonymous.clone();
+                if let Some(identity) = identity {
+                    tls.client_auth_cert_resolver = identity;
+                }
+                let login: Login = Arc::new(keyring.outbound_login());
+                let outbound = outbound.and_then(|outbound| Some((outbound.proxy.join("").ok()?, anonymous, login)));
+                Ok(Self::new(upstream, &tls, outbound))
+            });
         clients.collect()
     }
 

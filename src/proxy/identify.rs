@@ -37,7 +37,7 @@ pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identif
     }
     let caller = match by_token(&exchange) {
         Some(caller) => caller,
-        None => Caller { agent: anonymous(&exchange)?, token: None },
+        None => Caller { run: exchange.proxy.ledger.own_run(anonymous(&exchange)?), token: None },
     };
     let caller = exchange.caller.get_or_init(|| caller);
 
@@ -58,13 +58,12 @@ pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identif
     }
     headers::strip(&mut headers);
     let target = Parameter::remove(exchange.target(), |field| caller.is_in_field(policy, field)).into_owned();
-    let agent = caller.agent;
-    next.run(Identified { known: Known { exchange, agent }, target, headers, body }).await
+    let run = caller.run.clone();
+    next.run(Identified { known: Known { exchange, run }, target, headers, body }).await
 }
 
 pub(super) struct Caller {
-    /// Its number in the policy.
-    pub(super) agent: usize,
+    pub(super) run: crate::ledger::RunId,
     token: Option<SecretString>,
 }
 
@@ -96,9 +95,8 @@ impl Caller {
 /// The token that a request brings counts before the one that its tunnel was opened with.
 fn by_token(exchange: &Exchange) -> Option<Caller> {
     let (proxy, head) = (&exchange.proxy, &exchange.head);
-    let known = |token: &[u8]| {
-        Some(Caller { agent: proxy.keyring.agent(token)?, token: Some(str::from_utf8(token).ok()?.into()) })
-    };
+    let known =
+        |token: &[u8]| Some(Caller { run: proxy.bearer(token)?, token: Some(str::from_utf8(token).ok()?.into()) });
     let in_header = |value: &HeaderValue| candidates(value).iter().find_map(|token| known(token));
     let in_query = || {
         let mut fields = Parameter::all(head.uri.query()?.as_bytes())
@@ -147,8 +145,7 @@ fn key_id(scope: &[u8]) -> &[u8] {
 
 /// Any web page can make a browser call a local port, directly or by a name that it points there.
 fn anonymous(exchange: &Exchange) -> Result<usize, Fault> {
-    let agent =
-        exchange.proxy.policy.agents.iter().position(|agent| agent.token.is_none()).ok_or(Fault::UnknownAgent)?;
+    let agent = exchange.proxy.policy.agents.iter().position(|agent| agent.anonymous).ok_or(Fault::UnknownAgent)?;
     // Not `Sec-Fetch-Mode`, which Node's `fetch` sends too.
     let from_browser = [ORIGIN.as_str(), REFERER.as_str(), "sec-fetch-site", "sec-fetch-dest"]
         .iter()

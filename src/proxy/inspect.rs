@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use super::call::{Call, Destination, Known, List, Payload, Reply, Whole};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{body, classify, hold};
+use super::{body, classify, hold, stamp};
 use crate::clock;
 use crate::paging::coding::Coding;
 use crate::paging::json::Document;
-use crate::paging::{Ask, Format, Outcome, Reader, Request, Rule, find_urls};
+use crate::paging::{Ask, Extras, Format, Outcome, Reader, Request, Rule, find_urls};
 use crate::policy::Upstream;
 
 /// From this size on the wire a page is read on another thread, so that it holds up no small call.
@@ -109,7 +109,8 @@ impl Inspection {
         let document = Document::parse(&json);
         let root = document.as_ref().map(Document::root);
 
-        let mut urls = Vec::new();
+        let walk = head.headers.get(stamp::WALK).map(|wanted| wanted == "ids");
+        let mut extras = Extras { walk, ..Extras::default() };
         let is_credential = |field: &crate::paging::Parameter<'_>| self.known.signer(&self.route).is_credential(field);
         let mut read = |rule: &Arc<Rule>, ask: &Ask| {
             let reader = Reader {
@@ -120,7 +121,7 @@ impl Inspection {
                 request: &request,
                 is_credential: &is_credential,
             };
-            reader.read(reply.status, &reply.headers, root, clock::calendar(), &mut urls)
+            reader.read(reply.status, &reply.headers, root, clock::calendar(), &mut extras)
         };
         let guess = || {
             let listing = upstream.lists.guess(
@@ -139,6 +140,7 @@ impl Inspection {
                 .push(Some(read(&list.rule, &list.wish.ask)).filter(|outcome| matches!(outcome, Outcome::Page(_)))?);
             Some(list)
         });
+        let Extras { mut urls, lines, .. } = extras;
         match json {
             Cow::Borrowed(json) if root.is_some() && !upstream.urls.is_empty() => {
                 urls.extend(find_urls(json, &upstream.lists.base, &upstream.urls))
@@ -159,6 +161,11 @@ impl Inspection {
             }
             (Ok(_), None) => return Err(Fault::Undecodable.into()),
         };
+        if let Some(lines) = lines.filter(|_| outcomes.len() == 1) {
+            reply.change_body(lines, &proxy.memory)?;
+            reply.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/jsonl"));
+            reply.headers.insert(stamp::WALK, HeaderValue::from_static("?1"));
+        }
         (reply.discovered, reply.outcomes) = (discovered, outcomes);
         Ok(reply)
     }

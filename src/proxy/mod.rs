@@ -6,6 +6,7 @@ mod body;
 mod call;
 mod classify;
 mod connect;
+mod control;
 mod credential;
 mod entrance;
 mod headers;
@@ -17,29 +18,34 @@ mod mask;
 mod memory;
 mod meter;
 mod own;
+mod quota;
 mod record;
 mod refusal;
+mod revoke;
 mod rewrite;
 mod server;
 mod stage;
 mod stamp;
 mod tunnel;
 mod upstream;
+mod webhook;
 mod websocket;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub(crate) use control::{Order, Overview, RunView};
 pub(crate) use server::Server;
 use stage::{Next, stage};
 use tower::ServiceBuilder;
 
-use crate::audit::{Event, Journal, RequestId};
+use crate::audit::{Event, Journal};
 use crate::credential::{Keyring, random};
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, RunId};
 use crate::paging::{Digest, Key};
 use crate::policy::{Listen, Mistake, Policy};
+use crate::traversal::RequestId;
 
 /// A request goes down this list, and its response comes back up. The order is a security property.
 fn stack() -> Next<answer::Arrival, http::Response<body::Outgoing>, Infallible> {
@@ -49,11 +55,13 @@ fn stack() -> Next<answer::Arrival, http::Response<body::Outgoing>, Infallible> 
         .layer(stage(tunnel::connect))
         // The agent's token ends here.
         .layer(stage(identify::identify))
+        .layer(stage(revoke::guard))
         .layer(stage(own::serve))
         .layer(stage(classify::classify))
         // Before the meter: a refused write spends nothing.
         .layer(stage(authorise::authorise))
         .layer(stage(meter::meter))
+        .layer(stage(quota::keep_floor))
         // After the meter: the line names the traversal, and precedes the call.
         .layer(stage(record::record))
         .layer(stage(websocket::relay))
@@ -74,8 +82,9 @@ pub(crate) struct Proxy {
     certificates: tunnel::Certificates,
     ledger: Ledger,
     journal: Journal,
-    /// In the order of the policy's upstreams.
+    /// In the order of the policy's upstreams, and then the webhook's.
     clients: Vec<connect::Clients>,
+    quotas: Vec<quota::Quota>,
     memory: Arc<memory::Memory>,
     /// For the fingerprints of cursors and ids.
     key: Key,
@@ -105,7 +114,8 @@ impl Proxy {
         Ok(Self {
             keyring,
             certificates: tunnel::Certificates::default(),
-            ledger: Ledger::new(policy.limits),
+            ledger: Ledger::new(&policy),
+            quotas: policy.upstreams.iter().map(|_| quota::Quota::default()).collect(),
             journal,
             clients,
             memory: memory::Memory::new(policy.limits.buffers.as_u64()),
@@ -114,6 +124,18 @@ impl Proxy {
             next_request: AtomicU64::new(u64::from_le_bytes(random())),
             policy,
         })
+    }
+
+    /// The run that a token opens.
+    fn bearer(&self, token: &[u8]) -> Option<RunId> {
+        self.keyring
+            .agent(token)
+            .map(|agent| self.ledger.own_run(agent))
+            .or_else(|| self.ledger.bearer(self.key.digest(token)))
+    }
+
+    pub(crate) fn admin_token(&self) -> Option<Arc<secrecy::SecretString>> {
+        self.keyring.admin_token()
     }
 
     fn request_id(&self) -> RequestId {

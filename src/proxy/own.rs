@@ -38,11 +38,7 @@ fn report(known: &Known, id: TraversalId) -> Result<Report, Fault> {
 
 fn all_reports(known: &Known) -> Reply {
     let reports = known.step(|run, _, now| run.reports(now));
-    let text = || match &reports[..] {
-        [] => "This run has read no list.\n".to_owned(),
-        reports => reports.iter().map(Report::to_string).collect::<Vec<_>>().join("\n"),
-    };
-    negotiated(known, || json!({"run": known.agent().name, "traversals": reports}), text)
+    negotiated(known, || json!({"run": known.run.name, "traversals": reports}), || Report::all(&reports))
 }
 
 async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<TraversalId, Fault> {
@@ -59,7 +55,7 @@ async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<T
         stop.map_err(|_| Fault::BadRequest(r#"The body must be empty, or JSON like {"finding": "text"}."#))?;
     let finding = finding.map(|text| known.without_tokens(&text).unwrap_or(text));
 
-    let event = Event::Stop { request: known.id, run: &known.agent().name, traversal, finding: finding.as_deref() };
+    let event = Event::Stop { request: known.id, run: &known.run.name, traversal, finding: finding.as_deref() };
     known.proxy.journal.append(&event).map_err(|_| Fault::JOURNAL)?;
     known.step(|run, _, now| run.stop(traversal, finding, now));
     Ok(traversal)

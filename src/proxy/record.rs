@@ -1,14 +1,34 @@
-//! Writes the `request` line. A call that cannot be put on record is not made.
+//! Puts a call on record: its `request` line, and for a write the reports that it bears on.
+//!
+//! A call that cannot be put on record is not made.
 
-use super::call::{Call, Reply};
+use super::call::{Call, Known, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::audit::Event;
 use crate::paging::Position;
+use crate::traversal::{ApprovalId, Write};
 
-pub(super) async fn record(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn record(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     write(&call).map_err(|_| Fault::JOURNAL)?;
+    let _under_way = call.write.take().map(|write| {
+        let (write, permit) = *write;
+        call.known.step(|run, _, _| {
+            permit.basis.into_iter().for_each(|basis| run.note_action(&write, basis));
+            run.spoil(&write);
+        });
+        UnderWay(call.known.clone(), write)
+    });
     next.run(call).await
+}
+
+/// A write that has left. However it ends, it may have moved a list that was opened meanwhile.
+struct UnderWay(Known, Write);
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.0.step(|run, _, _| run.spoil(&self.1));
+    }
 }
 
 fn write(call: &Call) -> std::io::Result<()> {
@@ -19,6 +39,8 @@ fn write(call: &Call) -> std::io::Result<()> {
     call.known.proxy.journal.append(&Event::Request {
         call: call.known.describe(Some(&about.upstream), &about.scope),
         write: !call.is_read,
+        basis: call.write.as_ref().map(|write| write.1.basis),
+        approval: call.write.as_ref().and_then(|write| write.1.approval).map(ApprovalId),
         traversal,
         page,
         page_size: ask.and_then(|ask| ask.size),

@@ -13,7 +13,7 @@ use crate::budget::Span;
 use crate::clock::seconds;
 use crate::paging::{Failure, Malformed, Outcome};
 use crate::policy::RefusalShape;
-use crate::traversal::{Denial, Reason, Stamp};
+use crate::traversal::{ApprovalId, Denial, Reason, Stamp};
 
 #[derive(Debug)]
 pub(super) struct Refusal {
@@ -51,6 +51,16 @@ pub(super) enum Fault {
         "This call is a write, and the policy allows this agent none on this upstream. Nothing was changed. Report what you would have done."
     )]
     Write,
+    #[error(
+        "This route is not one that the agent's contract allows. Nothing was sent. Work within the allowed routes, or tell the operator."
+    )]
+    RouteRefused,
+    #[error("The agent's contract requires of this request that {0}. Send it again with that.")]
+    FilterRequired(String),
+    #[error("The last {0} calls of the API's quota are kept for others. Report what was and was not seen.")]
+    QuotaFloor(u64),
+    #[error("An operator has cut off this run. Stop, and report what was and was not done.")]
+    Revoked,
     #[error(transparent)]
     Denied(#[from] Denial),
     #[error("The page is larger than {0}, and was withheld. The list is incomplete. Ask for a smaller page.")]
@@ -82,6 +92,10 @@ impl Fault {
             Self::Malformed(_) | Self::BadRequest(_) | Self::RequestTooLarge(_) => {
                 (StatusCode::BAD_REQUEST, Reason::BadRequest)
             }
+            Self::RouteRefused => (StatusCode::FORBIDDEN, Reason::RouteRefused),
+            Self::FilterRequired(_) => (StatusCode::FORBIDDEN, Reason::FilterRequired),
+            Self::QuotaFloor(_) => (StatusCode::FORBIDDEN, Reason::QuotaFloor),
+            Self::Revoked => (StatusCode::FORBIDDEN, Reason::Revoked),
             Self::Write => (StatusCode::FORBIDDEN, Reason::WriteRefused),
             Self::Denied(Denial::Paused { .. }) => (StatusCode::TOO_MANY_REQUESTS, Reason::Throttled),
             Self::Denied(denial) => (StatusCode::FORBIDDEN, denial.reason()),
@@ -98,7 +112,7 @@ impl Fault {
     pub(super) fn outcome(&self) -> Outcome {
         match self {
             // The proxy's own trouble uses up none of the agent's retries.
-            Self::Unavailable(_) | Self::BadRequest(_) => Outcome::Withdrawn,
+            Self::Unavailable(_) | Self::BadRequest(_) | Self::QuotaFloor(_) => Outcome::Withdrawn,
             Self::Unreachable(_) | Self::Timeout("connect", _) => Outcome::Failed(Failure::Unsent),
             Self::PageTooLarge(_) | Self::OutOfBuffers => Outcome::Failed(Failure::Rejected),
             _ => Outcome::Failed(Failure::Server),
@@ -122,6 +136,10 @@ impl Refusal {
         self.stamp.as_ref().map_or(self.fault.code().1, |stamp| stamp.reason)
     }
 
+    pub(super) fn approval(&self) -> Option<ApprovalId> {
+        if let Fault::Denied(Denial::AwaitsApproval { id }) = self.fault { Some(ApprovalId(id)) } else { None }
+    }
+
     /// The message stands twice, because clients differ in where they look for it.
     pub(super) fn reply(&self, shape: Option<&RefusalShape>) -> Reply {
         let message = self.fault.to_string();
@@ -130,6 +148,9 @@ impl Refusal {
         if let Some(stamp) = &self.stamp {
             let (pages, records) = (stamp.seen.pages, stamp.seen.records);
             body["boundary"] = json!({"traversal": stamp.traversal, "completion": stamp.completion, "pages": pages, "records": records});
+        }
+        if let Some(approval) = self.approval() {
+            body["error"]["approval"] = json!(approval);
         }
         let status = self.fault.code().0;
         let fill = |template: &str, message: &str| {

@@ -30,7 +30,7 @@ const CHORES_EVERY: Duration = Duration::from_millis(500);
 
 /// A proxy that is bound to its addresses.
 pub(crate) struct Server {
-    proxy: Arc<Proxy>,
+    pub(crate) proxy: Arc<Proxy>,
     listeners: Vec<Listener>,
 }
 

@@ -8,12 +8,14 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
 use super::refusal::Fault;
-use crate::audit::RequestId;
 use crate::budget::Lowering;
 use crate::clock::seconds;
-use crate::traversal::{Reason, RunRemaining, Stamp};
+use crate::traversal::{Reason, RequestId, RunRemaining, Stamp};
 
 pub(super) const PREFIX: &str = "pagewarden-";
+
+/// On a request, asks for a page as the walker takes it. On a response, says that it is one.
+pub(super) const WALK: HeaderName = HeaderName::from_static("pagewarden-walk");
 
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;

@@ -30,12 +30,19 @@ pub(super) async fn relay(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<
         call.headers.remove(SEC_WEBSOCKET_EXTENSIONS);
         announce(&mut call.headers);
     }
+    let known = call.known.clone();
     let mut reply = next.run(call).await?;
     if reply.status == StatusCode::SWITCHING_PROTOCOLS {
         let sides =
             agent.zip(reply.upgrade.take()).ok_or_else(|| Fault::Broken("it switched protocols unasked".into()))?;
         announce(&mut reply.headers);
-        tokio::spawn(pump(sides, reply.mask.clone().unwrap_or_default(), limit));
+        let pumping = pump(sides, reply.mask.clone().unwrap_or_default(), limit);
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = pumping => {}
+                () = known.revocation() => {}
+            }
+        });
     }
     Ok(reply)
 }

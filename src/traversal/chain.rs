@@ -82,6 +82,10 @@ impl Chain {
         self.marks.iter().filter(|(_, mark)| mark.issued).map(|(position, _)| *position)
     }
 
+    pub(super) fn forgive(&mut self) {
+        self.marks.values_mut().for_each(|mark| mark.failures = 0);
+    }
+
     /// Notes that the page at `place` has come.
     pub(super) fn arrive(&mut self, place: &Place) {
         let mark = self.mark_mut(place.position);

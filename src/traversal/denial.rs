@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::Reason;
+use super::{ApprovalId, Reason};
 use crate::budget::Span;
 use crate::clock::seconds;
 
@@ -58,6 +58,28 @@ pub(crate) enum Denial {
     StartingOver,
     #[error("The page size is over the limit. Ask for at most {limit} records on a page.")]
     PageSize { limit: u64 },
+    #[error(
+        "This write is not one that the policy ties to a list, so it is not allowed. Nothing was changed. Report what you would have done."
+    )]
+    NotAnAction,
+    #[error(
+        "The proxy cannot tell which record this write is for. Nothing was changed. Name the record once, where the API expects it."
+    )]
+    NoTarget,
+    #[error("This run has not seen that record in its list. Nothing was changed. Read the list to its end first.")]
+    Unseen,
+    #[error("The list with that record is not complete: {}. Nothing was changed. Read it to its end first, from page one if need be.", .0.words())]
+    Unfinished(Reason),
+    #[error(
+        "That list is numbered, so a change during the scan could have hidden a record. Nothing was changed. Read it a second time; if the ids agree, send this again."
+    )]
+    Unconfirmed,
+    #[error("A person must approve this write. Nothing was changed. Ask the operator to run `pagewarden approve {}`, and then send the same request again.", ApprovalId(*.id))]
+    AwaitsApproval { id: u64 },
+    #[error("The operator turned this write down. Nothing was changed. Do not send it again.")]
+    Disapproved,
+    #[error("{limit} writes of this run already wait for approval. Nothing was changed. Wait until they are decided.")]
+    TooManyWaiting { limit: usize },
 }
 
 impl Denial {
@@ -76,6 +98,11 @@ impl Denial {
             Self::QueryChanged | Self::StrayCursor => Reason::QueryChanged,
             Self::Peeking | Self::StartingOver => Reason::RestartLoop,
             Self::PageSize { .. } => Reason::PageSize,
+            Self::NotAnAction | Self::NoTarget | Self::Disapproved | Self::TooManyWaiting { .. } => {
+                Reason::WriteRefused
+            }
+            Self::Unseen | Self::Unfinished(_) | Self::Unconfirmed => Reason::DiscoveryUnfinished,
+            Self::AwaitsApproval { .. } => Reason::ApprovalRequired,
         }
     }
 }

@@ -21,6 +21,7 @@ pub(crate) struct Receipt {
     first_read: bool,
     covered: Range<u64>,
     ids: Vec<u64>,
+    targets: Vec<u64>,
     nameless: u64,
     vouched: SmallVec<[Position; 1]>,
     ended: bool,
@@ -97,6 +98,8 @@ impl Traversal {
         ids.retain(|id| self.ids.insert(*id));
         self.evidence.id_sum = ids.iter().fold(self.evidence.id_sum, |sum, id| sum.wrapping_add(*id));
         self.evidence.nameless += nameless;
+        let mut targets = std::mem::take(&mut page.targets);
+        targets.retain(|target| self.targets.insert(*target));
         self.evidence.distinct_pages += u64::from(!again);
         Receipt {
             traversal: self.id,
@@ -104,6 +107,7 @@ impl Traversal {
             first_read: false,
             covered,
             ids,
+            targets,
             nameless,
             vouched: SmallVec::new(),
             ended: false,
@@ -299,6 +303,9 @@ impl Traversal {
             self.evidence.id_sum = self.evidence.id_sum.wrapping_sub(*id);
         }
         self.evidence.nameless -= receipt.nameless;
+        for target in &receipt.targets {
+            self.targets.remove(target);
+        }
         self.evidence.caveats.add(Reason::LostPage, self.habits.stateful);
         self.latest = Reason::Gap;
     }

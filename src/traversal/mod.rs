@@ -13,6 +13,8 @@ mod chain;
 mod choose;
 mod coverage;
 mod denial;
+mod gate;
+mod ids;
 mod index;
 mod judge;
 #[cfg(test)]
@@ -24,10 +26,12 @@ mod walk;
 
 pub(crate) use allowance::RunRemaining;
 pub(crate) use denial::Denial;
+pub(crate) use gate::{Approval, Basis, Gate, Permit, Shown, Write};
+pub(crate) use ids::{ApprovalId, RequestId, TraversalId};
 pub(crate) use judge::Receipt;
 pub(crate) use report::Report;
 pub(crate) use run::{Refused, Run, Terms, Ticket, Wish};
 pub(crate) use verdict::{Caveats, Completion, Next, Reason, Seen, Stamp, View};
-pub(crate) use walk::{About, TraversalId};
+pub(crate) use walk::About;
 
 type Map<K, V> = foldhash::HashMap<K, V>;

@@ -62,6 +62,9 @@ impl Run {
 
     fn describe(&self, traversal: &Traversal, now: Time) -> Report {
         let stamp = traversal.stamp(traversal.standing(now), now);
+        let unlisted = Some(traversal.action_count - traversal.actions.len())
+            .filter(|count| *count > 0)
+            .map(|count| format!("{count} more"));
         let complete = stamp.completion == Completion::Complete;
         Report {
             traversal: traversal.id,
@@ -78,7 +81,7 @@ impl Run {
             same_as_previous: traversal.agrees_with_baseline().filter(|_| complete),
             cursor: stamp.cursor.filter(|_| !traversal.is_finished()),
             finding: traversal.finding.clone(),
-            actions: Vec::new(),
+            actions: traversal.actions.iter().cloned().chain(unlisted).collect(),
             started: traversal.started,
             last_call: traversal.last_call,
             deadline: traversal.deadline(),
@@ -87,6 +90,14 @@ impl Run {
 }
 
 impl Report {
+    /// A run's reports as text.
+    pub(crate) fn all(reports: &[Self]) -> String {
+        match reports {
+            [] => "This run has read no list.\n".to_owned(),
+            reports => reports.iter().map(Self::to_string).collect::<Vec<_>>().join("\n"),
+        }
+    }
+
     fn uninspected(&self) -> &'static str {
         let missing = self.caveats.iter().any(|caveat| matches!(caveat, Reason::Gap | Reason::LostPage));
         match (self.completion, self.cursor) {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::allowance::Allowance;
 use super::index::Index;
 use super::walk::Traversal;
-use super::{About, Denial, Map, Next, Reason, Receipt, RunRemaining, Stamp, TraversalId};
+use super::{About, Approval, Denial, Map, Next, Reason, Receipt, RunRemaining, Stamp, TraversalId};
 use crate::budget::{Lowering, RunBudget, TraversalBudget};
 use crate::clock::Time;
 use crate::paging::{Ask, Digest, Failure, Habits, LinkedPath, Outcome, Position};
@@ -25,6 +25,9 @@ pub(crate) struct Run {
     /// Traversals in the order in which they will be forgotten.
     expiry: BTreeSet<(Time, TraversalId)>,
     opened: u64,
+    pub(super) approvals: Vec<Approval>,
+    /// Queries that were forgotten while their report was not complete.
+    forgotten_incomplete: u64,
 }
 
 #[derive(Debug, Default)]
@@ -93,10 +96,15 @@ pub(crate) struct Settled {
 }
 
 impl Run {
+    /// Whether the run has a request left.
+    pub(super) fn check_call(&self, terms: &Terms, now: Time) -> Result<(), Denial> {
+        self.allowance.check(&terms.budget, false, now)
+    }
+
     /// Charges a call that is not for a page.
     pub(crate) fn admit_call(&mut self, terms: &Terms, now: Time) -> Result<(), Denial> {
+        self.check_call(terms, now)?;
         let allowance = self.allowance.at(&terms.budget, now);
-        allowance.check(&terms.budget, false, now)?;
         self.allowance = Allowance { requests: allowance.requests + 1, ..allowance };
         Ok(())
     }
@@ -297,6 +305,28 @@ impl Run {
         self.index.has_cursor(cursor)
     }
 
+    /// Whether a page gave this run a link whose path or filters are not its own.
+    pub(crate) fn was_linked(&self, link: Digest) -> bool {
+        !self.index.holders(link).is_empty()
+    }
+
+    /// `None` if there is no such traversal; else what has ended it that a grant cannot undo.
+    pub(crate) fn obstacle_to_grant(&self, id: TraversalId) -> Option<Option<Reason>> {
+        self.traversals.get(&id).map(|traversal| traversal.stopped.filter(|reason| *reason != Reason::RetryBudget))
+    }
+
+    pub(crate) fn grant(&mut self, id: TraversalId, pages: u64, records: u64, terms: &Terms, now: Time) {
+        let can_help = self.obstacle_to_grant(id) == Some(None);
+        if let Some(traversal) = self.traversals.get_mut(&id).filter(|_| can_help) {
+            traversal.grant(pages, records, now);
+            Self::touch(&mut self.expiry, traversal, terms, now);
+        }
+    }
+
+    pub(crate) fn forgotten_incomplete(&self) -> u64 {
+        self.forgotten_incomplete
+    }
+
     /// How many traversals are kept.
     pub(crate) fn kept(&self) -> usize {
         self.traversals.len()
@@ -382,6 +412,7 @@ impl Run {
             query.traversals.retain(|other| *other != id);
             if query.traversals.is_empty() {
                 self.queries.remove(&traversal.query);
+                self.forgotten_incomplete += u64::from(traversal.spent.pages > 0 && !traversal.is_complete());
             }
         }
     }

@@ -79,6 +79,7 @@ coded! {
         TotalMismatch = "total_mismatch",
         UpstreamTruncated = "upstream_truncated",
         NestedTruncated = "nested_truncated",
+        ChangedByRun = "changed_by_run",
         LostPage = "lost_page",
         CaughtUp = "caught_up",
         StoppedByAgent = "stopped_by_agent",
@@ -94,6 +95,12 @@ coded! {
         PageSize = "page_size",
         PageTooLarge = "page_too_large",
         WriteRefused = "write_refused",
+        RouteRefused = "route_refused",
+        FilterRequired = "filter_required",
+        QuotaFloor = "quota_floor",
+        DiscoveryUnfinished = "discovery_unfinished",
+        ApprovalRequired = "approval_required",
+        Revoked = "revoked",
         UnknownAgent = "unknown_agent",
         UnknownUpstream = "unknown_upstream",
         NotFound = "not_found",
@@ -166,7 +173,14 @@ impl Reason {
             Self::RestartLoop => "this list was started over too often",
             Self::PageSize => "the page size is over the limit",
             Self::PageTooLarge => "the page is too large to inspect",
-            Self::WriteRefused => "the policy allows no writes",
+            Self::WriteRefused => "the policy does not allow this write",
+            Self::ChangedByRun => "the run changed the list while it read it",
+            Self::RouteRefused => "this route is not in the agent's contract",
+            Self::FilterRequired => "the contract requires a filter",
+            Self::QuotaFloor => "the rest of the API's quota is kept for others",
+            Self::DiscoveryUnfinished => "list everything before changing anything",
+            Self::ApprovalRequired => "a person must approve this write",
+            Self::Revoked => "an operator has cut off this run",
             Self::UnknownAgent => "no valid agent token",
             Self::UnknownUpstream => "no such upstream",
             Self::NotFound => "no such traversal or endpoint",
@@ -182,12 +196,13 @@ pub(crate) struct Caveats(u8);
 
 impl Caveats {
     /// In order of precedence.
-    const ALL: [Reason; 6] = [
+    const ALL: [Reason; 7] = [
         Reason::Gap,
         Reason::Duplicates,
         Reason::TotalMismatch,
         Reason::UpstreamTruncated,
         Reason::NestedTruncated,
+        Reason::ChangedByRun,
         Reason::LostPage,
     ];
 

@@ -1,12 +1,10 @@
 //! One traversal: its counts, what it may still spend, and where it stands.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use super::chain::{Chain, Place};
 use super::verdict::{Remaining, Seen};
-use super::{Caveats, Denial, Reason, Stamp, Ticket, View, Wish};
+use super::{Caveats, Denial, Reason, Stamp, Ticket, TraversalId, View, Wish};
 use crate::budget::TraversalBudget;
 use crate::clock::Time;
 use crate::paging::{Digest, Habits, Numbering, Position, Scope};
@@ -49,6 +47,11 @@ pub(super) struct Traversal {
     /// What its latest call came to.
     pub(super) latest: Reason,
     pub(super) finding: Option<String>,
+    /// The names by which an action could mean its records.
+    pub(super) targets: foldhash::HashSet<u64>,
+    /// The first of the writes that it was the basis of, and how many there were.
+    pub(super) actions: Vec<String>,
+    pub(super) action_count: usize,
     /// The ids of the latest complete scan of the query at the time that this one began.
     pub(super) baseline: Option<(TraversalId, Census)>,
 }
@@ -111,6 +114,8 @@ pub(crate) struct About {
     pub(crate) scope: Scope,
     /// What marks the end of the list, in words.
     pub(crate) end_signal: Arc<str>,
+    /// Ties the list to the writes that act on it.
+    pub(crate) bindings: Vec<Digest>,
 }
 
 impl Traversal {
@@ -141,6 +146,9 @@ impl Traversal {
             dead_end: None,
             latest: Reason::MoreAvailable,
             finding: None,
+            targets: foldhash::HashSet::default(),
+            actions: Vec::new(),
+            action_count: 0,
             baseline,
         }
     }
@@ -254,6 +262,17 @@ impl Traversal {
         }
     }
 
+    /// Adds to the budget, restarts the deadline, and forgives the failures so far.
+    pub(super) fn grant(&mut self, pages: u64, records: u64, now: Time) {
+        for budget in [&mut self.budget, &mut self.allowed] {
+            (budget.pages, budget.records) =
+                (budget.pages.saturating_add(pages), budget.records.saturating_add(records));
+        }
+        self.budget.deadline = now.since(self.started) + self.allowed.deadline;
+        self.chain.forgive();
+        (self.stopped, self.dead_end, self.latest) = (None, None, Reason::MoreAvailable);
+    }
+
     /// Ends a reservation.
     pub(super) fn release(&mut self, ticket: &Ticket) {
         self.spent.reserved -= 1;
@@ -266,7 +285,7 @@ impl Traversal {
         let is_dead_end = match reason {
             Reason::PageBudget => self.budget.pages == self.allowed.pages,
             Reason::RecordBudget => self.budget.records == self.allowed.records,
-            Reason::Deadline => self.budget.deadline == self.allowed.deadline,
+            Reason::Deadline => self.budget.deadline >= self.allowed.deadline,
             _ => reason.is_loop() || reason == Reason::RetryBudget,
         };
         if is_dead_end && self.continued && !self.is_finished() {
@@ -353,29 +372,5 @@ impl Traversal {
             caveats: self.caveats(),
             view: (reason == Reason::EndReached).then(|| self.view()),
         }
-    }
-}
-
-/// Spelled `t` and 16 hexadecimal digits: those of the request that opened it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct TraversalId(pub(crate) u64);
-
-impl fmt::Display for TraversalId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "t{:016x}", self.0)
-    }
-}
-
-impl FromStr for TraversalId {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        text.strip_prefix('t').and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(Self).ok_or(())
-    }
-}
-
-impl serde::Serialize for TraversalId {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }

@@ -114,7 +114,7 @@ impl Endpoint {
                 std::iter::empty(),
                 Some(filters.as_bytes()),
             );
-            Ok(Listed { rule: Arc::new(rule), ask, scope, strays: Vec::new(), path: None })
+            Ok(Listed { rule: Arc::new(rule), ask, scope, strays: Vec::new(), bindings: Vec::new(), path: None })
         });
         listed.collect::<Result<_, _>>().map(Some)
     }

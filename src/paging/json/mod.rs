@@ -118,6 +118,23 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Writes the value as it came, but for the blanks between its tokens, and a line break.
+    pub(crate) fn write_line(self, out: &mut Vec<u8>) {
+        let mut raw = &self.document.text[self.start..self.end];
+        if memchr::memchr2(b'\n', b'\r', raw).is_some() {
+            while let Some(quote) = memchr::memchr(b'"', raw) {
+                let end = string_end(raw, quote).unwrap_or(raw.len());
+                out.extend(raw[..quote].iter().filter(|byte| !byte.is_ascii_whitespace()));
+                out.extend_from_slice(&raw[quote..end]);
+                raw = &raw[end..];
+            }
+            out.extend(raw.iter().filter(|byte| !byte.is_ascii_whitespace()));
+        } else {
+            out.extend_from_slice(raw);
+        }
+        out.push(b'\n');
+    }
+
     /// Spells the value without blanks, with sorted keys and uniform escapes.
     ///
     /// The members at `omit` are left out, and so is an object on the way to one that holds nothing else.

@@ -1,0 +1,57 @@
+//! The operator's line to a running proxy.
+
+use std::error::Error;
+use std::path::Path;
+
+use crate::console::{self, Contact, Message};
+use crate::paging::Step;
+use crate::proxy::{Order, Overview};
+use crate::walker::Client;
+
+/// Set for the command that `run` starts.
+pub(super) const INSIDE_RUN: &str = "PAGEWARDEN_RUN";
+pub(super) const ADMIN_TOKEN: &str = "PAGEWARDEN_ADMIN_TOKEN";
+
+pub(super) struct Operator {
+    client: Client,
+    /// Where agents call, if that is known.
+    pub(super) proxy: Option<String>,
+}
+
+impl Operator {
+    /// An agent that can run commands must not be able to approve its own writes by asking nicely.
+    pub(super) fn check_outside_run() -> Result<(), &'static str> {
+        std::env::var_os(INSIDE_RUN)
+            .map_or(Ok(()), |_| Err("this is for the operator, and does not work inside `pagewarden run`"))
+    }
+
+    pub(super) fn at(url: &str) -> Result<Self, Box<dyn Error>> {
+        let token =
+            std::env::var(ADMIN_TOKEN).map_err(|_| format!("`--admin` needs the admin token in {ADMIN_TOKEN}"))?;
+        Ok(Self { client: Client::new(url, token), proxy: None })
+    }
+
+    /// The proxy that serves `state_dir`. One that was killed leaves its file behind, but not its lock.
+    pub(super) fn of(state_dir: &Path) -> Option<Self> {
+        let lock = std::fs::File::open(state_dir.join("lock")).ok()?;
+        let Contact { admin, token, proxy } =
+            serde_json::from_slice(&std::fs::read(Contact::path(state_dir)).ok()?).ok()?;
+        lock.try_lock_shared().is_err().then(|| Self { client: Client::new(&admin, token), proxy })
+    }
+
+    pub(super) async fn order(&self, order: Order) -> Result<Overview, Box<dyn Error>> {
+        let by = std::env::var("SUDO_USER")
+            .or_else(|_| std::env::var("USER"))
+            .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+        let body = serde_json::to_string(&Message { by, order })?;
+        let response = self
+            .client
+            .send(&Step { method: "POST".into(), target: console::PATH.into(), body, ..Step::default() })
+            .await?;
+        if response.status().is_success() {
+            return Ok(serde_json::from_slice(response.body())?);
+        }
+        let answer: serde_json::Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        Err(answer["error"].as_str().unwrap_or("that address is not a proxy's admin listener").into())
+    }
+}

@@ -1,0 +1,92 @@
+//! `pagewarden run`.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
+use futures_util::future::select_all;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::lease::{Lease, TOKEN, URL};
+use super::operator::{ADMIN_TOKEN, INSIDE_RUN};
+use super::{Common, INCOMPLETE, env};
+use crate::credential::secret_texts;
+use crate::policy::{Origin, Policy};
+use crate::text::counted;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Whose contract the command works under [default: the only agent's]
+    #[arg(long)]
+    agent: Option<String>,
+    /// Fail with status 3 unless every list that the command read is complete
+    #[arg(long)]
+    require_complete: bool,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) async fn run(common: &Common, arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
+    let policy = Policy::load(&common.policy)?;
+    let lease = Lease::take(&policy, arguments.agent).await?;
+    let status = async { wait(command(&arguments.command, &policy, &lease)?).await }.await;
+    let (run, status) = (lease.end().await, status?);
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+    let run = run?;
+
+    if common.json {
+        eprintln!("{}", serde_json::json!(run))
+    } else {
+        eprint!("\n{}", run.report)
+    }
+    if arguments.require_complete && run.incomplete > 0 {
+        eprintln!("\nNot complete: {}, which --require-complete does not allow.", counted(run.incomplete, "list"));
+        return Ok(ExitCode::from(if code == 0 { INCOMPLETE } else { code }));
+    }
+    Ok(code.into())
+}
+
+fn command(words: &[OsString], policy: &Policy, lease: &Lease) -> Result<Command, Box<dyn Error>> {
+    let (program, arguments) = words.split_first().ok_or("name a command after `--`")?;
+    let mut command = Command::new(program);
+    command.args(arguments).env_remove(ADMIN_TOKEN);
+    // A secret is often exported under a second name too, or as part of a URL.
+    let secrets = secret_texts(policy);
+    for (name, value) in std::env::vars_os() {
+        let is_named = policy.origins().any(|origin| matches!(origin, Origin::Env(own) if name == own.as_str()));
+        if is_named || secrets.iter().any(|holds| holds(&value.to_string_lossy())) {
+            command.env_remove(name);
+        }
+    }
+    for upstream in &policy.upstreams {
+        let name = upstream.name.to_ascii_uppercase().replace(['-', '.'], "_");
+        command.env(format!("PAGEWARDEN_{name}_URL"), format!("{}/{}", lease.url, upstream.name));
+    }
+    command.envs(env::variables(policy, &lease.url.replacen("://", &format!("://run:{}@", lease.token), 1))?);
+    command.envs([(URL, &lease.url), (TOKEN, &lease.token), (INSIDE_RUN, &lease.run)]);
+    Ok(command)
+}
+
+async fn wait(mut command: Command) -> Result<ExitStatus, Box<dyn Error>> {
+    let passed = [Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2, Signal::INT, Signal::QUIT];
+    let mut streams =
+        passed.iter().map(|passed| signal(SignalKind::from_raw(passed.as_raw()))).collect::<io::Result<Vec<_>>>()?;
+    let program = command.as_std().get_program().display().to_string();
+    let mut child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+    loop {
+        tokio::select! {
+            status = child.wait() => return Ok(status?),
+            (_, number, _) = select_all(streams.iter_mut().map(|stream| Box::pin(stream.recv()))) => {
+                // A terminal has already sent its keys to the command.
+                let typed = matches!(passed[number], Signal::INT | Signal::QUIT) && io::stdin().is_terminal();
+                if let Some(pid) = child.id().filter(|_| !typed).and_then(|id| Pid::from_raw(id.cast_signed())) {
+                    let _ = kill_process(pid, passed[number]);
+                }
+            }
+        }
+    }
+}

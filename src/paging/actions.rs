@@ -1,0 +1,133 @@
+//! Writes that act on a list's records: which list a write is about, and which records it names.
+
+use serde::Deserialize;
+
+use super::ask::Listing;
+use super::condition::Condition;
+use super::json::{Kind, Node};
+use super::route::Captures;
+use super::selector::{InRequest, Pointer, Value};
+use super::{Digest, Key, Lists, Request, Route, Rule};
+use crate::several::Several;
+
+/// One entry of a rule's `actions`.
+#[derive(Clone, Debug, Hash, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = r#"a table, such as { route = "DELETE /items/{item}", target = "path:item" }"#
+)]
+pub(super) struct Action {
+    pub(super) route: Route,
+    pub(super) when: Option<Condition<InRequest>>,
+    pub(super) target: InRequest,
+    /// What names a record to this write, where that is not the rule's `id`.
+    id: Option<Pointer>,
+    /// What else must be the same in the list's request and in the write.
+    #[serde(default)]
+    pub(super) same: Several<InRequest>,
+}
+
+/// A write, read as one of a list's actions.
+#[derive(Debug)]
+pub(crate) struct Intent {
+    /// Equal to one of the bindings of each traversal of that list.
+    pub(crate) binding: Digest,
+    /// The records that it names; `None` if they cannot be read.
+    pub(crate) targets: Option<Vec<u64>>,
+}
+
+impl Lists {
+    /// Every action that a write could be taken for.
+    pub(crate) fn intents(&self, request: &Request<'_>, key: &Key) -> Vec<Intent> {
+        let actions = self
+            .rules
+            .iter()
+            .flat_map(|rule| rule.actions.iter().enumerate().map(move |(number, action)| (rule, number, action)));
+        let intents = actions.filter_map(|(rule, number, action)| {
+            let captures = action.route.matches(request.method, &request.path)?;
+            let look = |at: &InRequest| request.look_warily(at, &captures);
+            let holds = action.when.as_ref().map_or(Ok(true), |when| when.holds(&look));
+            // A write that a server might take for another has no target that can be relied on.
+            let is_plain = holds == Ok(true)
+                && action.route.fits(request.method, &request.path)
+                && request.overrides().next().is_none();
+            let targets = look(&action.target)
+                .ok()
+                .flatten()
+                .filter(|_| is_plain)
+                .and_then(|value| rule.targets(action, &value, key));
+            let binding = rule.binding(number, request, &captures);
+            (holds != Ok(false)).then(|| Intent {
+                binding: binding.unwrap_or_default(),
+                targets: targets.filter(|_| binding.is_some()),
+            })
+        });
+        intents.collect()
+    }
+}
+
+impl Listing<'_> {
+    /// One for each action that this very list can be the basis of.
+    pub(super) fn bindings(&self) -> Vec<Digest> {
+        (0..self.rule.actions.len())
+            .filter_map(|number| self.rule.binding(number, self.request, &self.captures))
+            .collect()
+    }
+}
+
+impl Rule {
+    /// All that a list's request and a write must share: placeholders, `same`, and the headers in `scope`.
+    fn binding(&self, number: usize, request: &Request<'_>, captures: &Captures<'_>) -> Option<Digest> {
+        let action = &self.actions[number];
+        let shared =
+            action.route.placeholders().filter(|name| self.route.iter().any(|route| route.has_placeholder(name)));
+        let shared: Vec<_> = shared.map(|name| captures.iter().find(|(own, _)| *own == name)).collect::<Option<_>>()?;
+        // A header that tells operations apart differs between the two by its nature.
+        let tells_apart = |at: &InRequest| action.when.iter().flat_map(Condition::selectors).any(|own| own == at);
+        let accounts = self.scope.iter().filter(|at| matches!(at, InRequest::Header(_)) && !tells_apart(at));
+        let same = action
+            .same
+            .iter()
+            .chain(accounts)
+            .map(|at| request.look(at, captures).map(|value| value.map(|value| value.text())));
+        Some(Digest::of(&(self.identity, number, shared, same.collect::<Result<Vec<_>, _>>().ok()?)))
+    }
+
+    /// A JSON array names several.
+    fn targets(&self, action: &Action, value: &Value<'_>, key: &Key) -> Option<Vec<u64>> {
+        let texts = match value {
+            Value::Json(node) if node.kind() == Kind::Array => node.elements().map(Node::text).collect(),
+            value => vec![value.text()],
+        };
+        let salt = salt(self.id_for(action)?, key);
+        Some(texts.iter().map(|text| key.id(salt, text)).collect::<Vec<_>>()).filter(|targets| !targets.is_empty())
+    }
+
+    pub(super) fn id_for<'a>(&'a self, action: &'a Action) -> Option<&'a Pointer> {
+        action.id.as_ref().or(self.id.first().filter(|_| self.id.len() == 1 || !self.id.is_whole(true)))
+    }
+
+    /// Reads from a record each name by which an action could mean it.
+    pub(super) fn target_reader<'a>(&'a self, key: &'a Key) -> impl Fn(Node<'_>, &mut Vec<u64>) + 'a {
+        let mut pointers: Vec<_> = self
+            .actions
+            .iter()
+            .filter_map(|action| self.id_for(action))
+            .map(|pointer| (salt(pointer, key), pointer))
+            .collect();
+        pointers.sort_unstable_by_key(|(salt, _)| *salt);
+        pointers.dedup();
+        move |record, targets| {
+            targets.extend(
+                pointers
+                    .iter()
+                    .filter_map(|(salt, pointer)| Some(key.id(*salt, &Value::json(pointer.first(record))?.text()))),
+            )
+        }
+    }
+}
+
+/// Keeps one record's `number` apart from another's equal `id`.
+fn salt(pointer: &Pointer, key: &Key) -> u64 {
+    pointer.steps().iter().fold(1, |salt, step| key.id(salt, step.as_bytes()))
+}

@@ -1,0 +1,35 @@
+//! Refuses a run that an operator has revoked, and cuts what it has under way.
+
+use futures_util::StreamExt;
+use futures_util::stream;
+use http_body::Body;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+
+use super::body::{self, Stream};
+use super::call::{Identified, Known, Payload, Reply};
+use super::refusal::{Fault, Refusal};
+use super::stage::Next;
+
+pub(super) async fn guard(request: Identified, next: Next<Identified>) -> Result<Reply, Refusal> {
+    let known = request.known.clone();
+    let mut reply = tokio::select! {
+        biased;
+        () = known.revocation() => return Err(Fault::Revoked.into()),
+        reply = next.run(request) => reply?,
+    };
+    if let Payload::Stream(stream) = &mut reply.body
+        && !stream.is_end_stream()
+    {
+        *stream = until_revoked(std::mem::replace(stream, body::once(bytes::Bytes::new())), known);
+    }
+    Ok(reply)
+}
+
+/// It ends in an error, so what was cut does not look whole.
+fn until_revoked(body: Stream, known: Known) -> Stream {
+    let watched = known.clone();
+    let frames = BodyStream::new(body).take_until(async move { watched.revocation().await });
+    let cut = stream::iter([known])
+        .filter_map(async |known| known.proxy.ledger.is_revoked(&known.run).then_some(Err(Fault::Revoked)));
+    StreamBody::new(frames.chain(cut)).boxed_unsync()
+}

@@ -1,0 +1,177 @@
+//! Discovery before action: whether a run may write, and on what basis it does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::walk::Traversal;
+use super::{Completion, Denial, Reason, Run, Terms, TraversalId, View};
+use crate::clock::Time;
+use crate::paging::{Digest, Intent, Path, Scope};
+
+/// A person has to read each one.
+const WAITING: usize = 20;
+/// Past this many, a report only counts a traversal's writes.
+const LISTED_ACTIONS: usize = 1000;
+
+/// A call that changes something.
+#[derive(Debug)]
+pub(crate) struct Write {
+    pub(crate) upstream: Arc<str>,
+    pub(crate) scope: Scope,
+    pub(crate) intents: Vec<Intent>,
+}
+
+/// What a write must have before it passes.
+#[derive(Debug)]
+pub(crate) enum Gate {
+    Open,
+    Discovery,
+    /// This is filed, unless the same request already is.
+    Approval(Approval),
+}
+
+/// The traversal in which a write's targets were seen.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Basis {
+    pub(crate) traversal: TraversalId,
+    completion: Completion,
+    reason: Reason,
+    view: Option<View>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Permit {
+    pub(crate) basis: Option<Basis>,
+    /// The approval that it used up.
+    pub(crate) approval: Option<u64>,
+}
+
+/// One request that waits for a person, or has been decided.
+#[derive(Clone, Debug)]
+pub(crate) struct Approval {
+    pub(crate) id: u64,
+    /// Covers every byte that the decision is about.
+    pub(crate) request: Digest,
+    /// The request, for a person to read.
+    pub(crate) shown: Arc<Shown>,
+    pub(crate) granted: Option<bool>,
+    /// How long it waits, and then how long its decision holds.
+    pub(crate) life: Duration,
+    pub(crate) since: Time,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Shown {
+    pub(crate) upstream: Arc<str>,
+    pub(crate) method: String,
+    pub(crate) target: String,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: String,
+    /// The bytes of the body that `body` leaves out.
+    pub(crate) cut: usize,
+}
+
+impl Run {
+    /// Taking an approval is part of this step, so of two equal writes only one can have it.
+    pub(crate) fn permit(&mut self, write: &Write, gate: Gate, terms: &Terms, now: Time) -> Result<Permit, Denial> {
+        self.check_call(terms, now)?;
+        let basis = write.intents.iter().filter_map(|intent| self.basis(intent, now)).max_by_key(Basis::strength);
+        let approval = match gate {
+            Gate::Open => None,
+            Gate::Approval(asked) => Some(self.take_approval(asked, now)?),
+            Gate::Discovery if write.intents.is_empty() => return Err(Denial::NotAnAction),
+            Gate::Discovery if write.intents.iter().all(|intent| intent.targets.is_none()) => {
+                return Err(Denial::NoTarget);
+            }
+            Gate::Discovery => match basis {
+                Some(Basis { view: Some(View::Offset), .. }) => return Err(Denial::Unconfirmed),
+                Some(Basis { view: Some(_), .. }) => None,
+                Some(Basis { reason, .. }) => return Err(Denial::Unfinished(reason)),
+                None => return Err(Denial::Unseen),
+            },
+        };
+        Ok(Permit { basis, approval })
+    }
+
+    fn basis(&self, intent: &Intent, now: Time) -> Option<Basis> {
+        let targets = intent.targets.as_ref()?;
+        let saw_them = |traversal: &&Traversal| {
+            traversal.about.bindings.contains(&intent.binding)
+                && targets.iter().all(|target| traversal.targets.contains(target))
+        };
+        let kept =
+            self.traversals.values().map(|traversal| &**traversal).filter(|traversal| now < traversal.kept_until);
+        let bases = kept.filter(saw_them).map(|traversal| {
+            let stamp = traversal.stamp(traversal.standing(now), now);
+            (
+                traversal.serial,
+                Basis { traversal: traversal.id, completion: stamp.completion, reason: stamp.reason, view: stamp.view },
+            )
+        });
+        bases.max_by_key(|(serial, basis)| (basis.strength(), *serial)).map(|(_, basis)| basis)
+    }
+
+    fn take_approval(&mut self, asked: Approval, now: Time) -> Result<u64, Denial> {
+        self.approvals.retain(|approval| now < approval.since + approval.life);
+        let Some(place) = self.approvals.iter().position(|approval| approval.request == asked.request) else {
+            if self.waiting(now).count() >= WAITING {
+                return Err(Denial::TooManyWaiting { limit: WAITING });
+            }
+            self.approvals.push(Approval { since: now, ..asked });
+            return Err(Denial::AwaitsApproval { id: asked.id });
+        };
+        match self.approvals[place] {
+            Approval { granted: Some(true), .. } => Ok(self.approvals.remove(place).id),
+            Approval { granted: Some(false), .. } => Err(Denial::Disapproved),
+            Approval { granted: None, id, .. } => Err(Denial::AwaitsApproval { id }),
+        }
+    }
+
+    pub(crate) fn waiting(&self, now: Time) -> impl Iterator<Item = &Approval> {
+        self.approvals.iter().filter(move |approval| approval.granted.is_none() && now < approval.since + approval.life)
+    }
+
+    pub(crate) fn decide(&mut self, id: u64, granted: bool, now: Time) {
+        for approval in self.approvals.iter_mut().filter(|approval| approval.id == id && approval.granted.is_none()) {
+            (approval.granted, approval.since) = (Some(granted), now);
+        }
+    }
+
+    /// Puts a forwarded write into the report of the traversal that was its basis.
+    pub(crate) fn note_action(&mut self, write: &Write, basis: Basis) {
+        if let Some(traversal) = self.traversals.get_mut(&basis.traversal) {
+            traversal.action_count += 1;
+            if traversal.actions.len() < LISTED_ACTIONS {
+                traversal.actions.push(write.scope.to_string());
+            }
+        }
+    }
+
+    /// Marks the unfinished walks that a write may move. It is called before the write and after it,
+    /// as a walk can begin while the write is on its way.
+    pub(crate) fn spoil(&mut self, write: &Write) {
+        let written = Path::parse(&write.scope.path);
+        for traversal in self
+            .traversals
+            .values_mut()
+            .filter(|traversal| traversal.about.upstream == write.upstream && !traversal.is_finished())
+        {
+            let below = written
+                .as_ref()
+                .zip(Path::parse(&traversal.about.scope.path))
+                .is_none_or(|(written, list)| written.is_under(&list));
+            let acts = write.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding));
+            // Until a page is on its way there is nothing to spoil.
+            let begun = traversal.spent.pages + traversal.spent.reserved > 0;
+            traversal.evidence.caveats.add(Reason::ChangedByRun, begun && (below || acts));
+        }
+    }
+}
+
+impl Basis {
+    fn strength(&self) -> (bool, bool) {
+        (self.view.is_some(), self.view != Some(View::Offset))
+    }
+}

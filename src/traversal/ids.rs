@@ -1,0 +1,33 @@
+//! The names of requests, traversals and approvals: a letter, and the 16 digits of the request that began them.
+
+use std::fmt;
+use std::str::FromStr;
+
+macro_rules! id {
+    ($($name:ident = $letter:literal),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(pub(crate) u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($letter, "{:016x}"), self.0)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ();
+
+            fn from_str(text: &str) -> Result<Self, ()> {
+                text.strip_prefix($letter).and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(Self).ok_or(())
+            }
+        }
+
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    )*};
+}
+
+id!(RequestId = "r", TraversalId = "t", ApprovalId = "a");

@@ -1,0 +1,237 @@
+//! A client that follows the proxy's verdicts. `list`, `mcp` and `demo` share it.
+//!
+//! It knows no API. Asked with `Pagewarden-Walk`, the proxy sends a page as lines of records, under
+//! a line that spells out the next request.
+
+mod select;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{Request, Response};
+use http_body_util::{BodyExt, Limited};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+pub(crate) use select::{Fields, Match};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::paging::{Heading, Step};
+
+/// Above the proxy's own default limit for a page.
+const LARGEST: usize = 256 << 20;
+
+/// Calls a proxy under one token.
+#[derive(Clone)]
+pub(crate) struct Client {
+    http: legacy::Client<HttpConnector, String>,
+    url: String,
+    token: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("this cannot be sent; write the path like /NAME/PATH?QUERY, with blanks and other odd characters escaped")]
+    Unsendable,
+    #[error("no answer from the proxy at {0}; is it running, and is that a plain HTTP address?")]
+    Unreachable(String),
+    #[error("the answer broke off, or is larger than 256 MiB")]
+    Broken,
+    #[error("{0}")]
+    Refused(String),
+    #[error(
+        "this is not a list that the proxy knows how to page (the API answered {0}); `pagewarden explain` shows what it makes of the path"
+    )]
+    NotAList(http::StatusCode),
+}
+
+/// What the proxy said of a walk's latest page.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Verdict {
+    pub(crate) traversal: String,
+    pub(crate) completion: String,
+    pub(crate) reason: String,
+    pub(crate) next: String,
+}
+
+pub(crate) struct Page {
+    /// One record on each line.
+    pub(crate) lines: Bytes,
+    /// Empty unless they were asked for.
+    pub(crate) ids: Vec<String>,
+    /// What the traversal's budget still allows.
+    pub(crate) pages_left: u64,
+}
+
+pub(crate) struct Walk<'a> {
+    client: &'a Client,
+    /// `/NAME`.
+    mount: String,
+    next: Option<Step>,
+    pub(crate) verdict: Verdict,
+    /// The proxy's explanation, if it ended the walk with a refusal.
+    pub(crate) refusal: Option<String>,
+}
+
+impl Client {
+    pub(crate) fn new(url: &str, token: String) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Self {
+            http: legacy::Client::builder(TokioExecutor::new()).build(connector),
+            url: url.trim_end_matches('/').to_owned(),
+            token,
+        }
+    }
+
+    /// `step.target` starts with the upstream's name.
+    pub(crate) async fn send(&self, step: &Step) -> Result<Response<Bytes>, Error> {
+        let mut request = Request::builder().method(&*step.method).uri(format!("{}{}", self.url, step.target));
+        let kind = if step.body.trim_start().starts_with(['{', '[']) {
+            "application/json"
+        } else {
+            "application/x-www-form-urlencoded"
+        };
+        let defaults = [(USER_AGENT, concat!("pagewarden/", env!("CARGO_PKG_VERSION")))]
+            .into_iter()
+            .chain((!step.body.is_empty()).then_some((CONTENT_TYPE, kind)));
+        for (name, value) in defaults.filter(|(name, _)| !step.headers.keys().any(|own| name == own.as_str())) {
+            request = request.header(name, value);
+        }
+        let request = step.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request
+            .header(AUTHORIZATION, format!("Bearer {}", self.token))
+            .body(step.body.clone())
+            .map_err(|_| Error::Unsendable)?;
+        let (head, body) =
+            self.http.request(request).await.map_err(|_| Error::Unreachable(self.url.clone()))?.into_parts();
+        Ok(Response::from_parts(
+            head,
+            Limited::new(body, LARGEST).collect().await.map_err(|_| Error::Broken)?.to_bytes(),
+        ))
+    }
+
+    /// `first.target` starts with the upstream's name.
+    pub(crate) fn walk(&self, mut first: Step, with_ids: bool) -> Walk<'_> {
+        let target = format!("/{}", first.target.trim_start_matches('/'));
+        let (mount, rest) = target.split_at(target[1..].find(['/', '?']).map_or(target.len(), |length| length + 1));
+        first.headers.insert("pagewarden-walk".into(), if with_ids { "ids" } else { "records" }.into());
+        Walk {
+            client: self,
+            mount: mount.to_owned(),
+            next: Some(Step { target: rest.to_owned(), ..first }),
+            verdict: Verdict::default(),
+            refusal: None,
+        }
+    }
+
+    /// The boundary report of one traversal, or those of the run.
+    pub(crate) async fn report(&self, traversal: Option<&str>, as_json: bool) -> Result<String, Error> {
+        let target = traversal.map_or("/_pagewarden/report".to_owned(), |id| format!("/_pagewarden/traversals/{id}"));
+        let accept = (ACCEPT.to_string(), if as_json { "application/json" } else { "text/plain" }.to_owned());
+        text_of(self.send(&Step { method: "GET".into(), target, headers: [accept].into(), ..Step::default() }).await?)
+    }
+}
+
+impl Walk<'_> {
+    /// `None` once the proxy has said to stop. It retries for as long as the proxy says to.
+    pub(crate) async fn page(&mut self) -> Result<Option<Page>, Error> {
+        let Some(step) = self.next.take() else { return Ok(None) };
+        let mut pause = Duration::from_millis(250);
+        loop {
+            let response =
+                self.client.send(&Step { target: format!("{}{}", self.mount, step.target), ..step.clone() }).await?;
+            let refusal = refusal(&response);
+            let Some(verdict) = Verdict::of(&response) else {
+                return Err(refusal.map_or(Error::NotAList(response.status()), Error::Refused));
+            };
+            self.verdict = verdict;
+            // The proxy's own trouble spends no retry, so it would never say to stop.
+            if self.verdict.next == "retry" && pause < Duration::from_mins(1) {
+                let asked = header(&response, RETRY_AFTER.as_str())
+                    .and_then(|seconds| seconds.parse().ok())
+                    .map(Duration::from_secs);
+                tokio::time::sleep(asked.unwrap_or(pause)).await;
+                pause *= 2;
+                continue;
+            }
+            let Some(end) =
+                memchr::memchr(b'\n', response.body()).filter(|_| header(&response, "pagewarden-walk").is_some())
+            else {
+                self.refusal = refusal;
+                // A first page that the API rejects leaves no traversal to report on.
+                let is_void = header(&response, "pagewarden-seen").is_some_and(|seen| seen.starts_with("pages=0,"))
+                    && self.refusal.is_none();
+                return if is_void { Err(Error::NotAList(response.status())) } else { Ok(None) };
+            };
+            let Heading { next, ids } = serde_json::from_slice(&response.body()[..end]).map_err(|_| Error::Broken)?;
+            self.next = next
+                .filter(|_| self.verdict.next == "continue")
+                .map(|next| Step { headers: step.headers.into_iter().chain(next.headers).collect(), ..next });
+            let left = header(&response, "pagewarden-remaining")
+                .and_then(|left| left.strip_prefix("pages=")?.split(',').next()?.parse().ok());
+            return Ok(Some(Page { lines: response.body().slice(end + 1..), ids, pages_left: left.unwrap_or(0) }));
+        }
+    }
+
+    /// Ends the walk early, and has its report say why.
+    pub(crate) async fn stop(&mut self, finding: &str) -> Result<(), Error> {
+        self.next = None;
+        let target = format!("/_pagewarden/traversals/{}/stop", self.verdict.traversal);
+        text_of(
+            self.client
+                .send(&Step {
+                    method: "POST".into(),
+                    target,
+                    body: json!({"finding": finding}).to_string(),
+                    ..Step::default()
+                })
+                .await?,
+        )
+        .map(drop)
+    }
+
+    pub(crate) fn is_complete(&self) -> bool {
+        self.verdict.completion == "complete"
+    }
+}
+
+impl Page {
+    pub(crate) fn records(&self) -> impl Iterator<Item = &[u8]> {
+        let mut start = 0;
+        memchr::memchr_iter(b'\n', &self.lines).map(move |end| &self.lines[std::mem::replace(&mut start, end + 1)..end])
+    }
+}
+
+impl Verdict {
+    pub(crate) fn of<B>(response: &Response<B>) -> Option<Self> {
+        let stamp = |name| header(response, name).map(str::to_owned);
+        Some(Self {
+            traversal: stamp("pagewarden-traversal")?,
+            completion: stamp("pagewarden-completion")?,
+            reason: stamp("pagewarden-reason")?,
+            next: stamp("pagewarden-next")?,
+        })
+    }
+}
+
+pub(crate) fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+/// The proxy's explanation, if it answered in place of the API. `Warning` has it whatever shape the body has.
+pub(crate) fn refusal<B>(response: &Response<B>) -> Option<String> {
+    header(response, "pagewarden-refused")?;
+    let warning =
+        header(response, "warning").and_then(|warning| serde_json::from_str(warning.strip_prefix("299 - ")?).ok());
+    warning.or_else(|| header(response, "pagewarden-reason").map(str::to_owned))
+}
+
+fn text_of(response: Response<Bytes>) -> Result<String, Error> {
+    refusal(&response).map_or_else(
+        || Ok(String::from_utf8_lossy(response.body()).into_owned()),
+        |message| Err(Error::Refused(message)),
+    )
+}

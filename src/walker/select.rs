@@ -1,0 +1,63 @@
+//! Choosing among records, and among their fields. Numbers stay exactly as the API wrote them.
+
+use std::str::FromStr;
+
+use crate::paging::Pointer;
+use crate::paging::json::Document;
+
+/// A field, named as `state`, `user.login` or `/user/login`.
+fn field(name: &str) -> Result<Pointer, String> {
+    let pointer = if name.starts_with('/') { name.parse() } else { format!("/{}", name.replace('.', "/")).parse() };
+    pointer.map_err(|mistake: String| mistake.replace('\n', "; "))
+}
+
+/// The fields to keep, separated by commas.
+#[derive(Clone, Debug)]
+pub(crate) struct Fields(Vec<(String, Pointer)>);
+
+impl FromStr for Fields {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let fields =
+            text.split(',').map(str::trim).map(|name| Ok((serde_json::Value::from(name).to_string(), field(name)?)));
+        fields.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl Fields {
+    /// An object of those fields, under the names that they were asked by. One that is missing is null.
+    pub(crate) fn of(&self, record: &[u8]) -> Vec<u8> {
+        let document = Document::parse(record);
+        let members = self.0.iter().map(|(name, pointer)| {
+            let value = document.as_ref().and_then(|document| pointer.first(document.root()));
+            [name.as_bytes(), b":", value.map_or(b"null", |value| &record[value.span()])].concat()
+        });
+        [b"{", &members.collect::<Vec<_>>().join(&b',')[..], b"}"].concat()
+    }
+}
+
+/// `FIELD=VALUE`, compared as text.
+#[derive(Clone, Debug)]
+pub(crate) struct Match {
+    pub(crate) text: String,
+    field: Pointer,
+    value: String,
+}
+
+impl FromStr for Match {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, value) = text.split_once('=').ok_or("write it like `state=open` or `user.login=ada`")?;
+        Ok(Self { text: text.to_owned(), field: field(name)?, value: value.to_owned() })
+    }
+}
+
+impl Match {
+    pub(crate) fn fits(&self, record: &[u8]) -> bool {
+        Document::parse(record).is_some_and(|document| {
+            self.field.first(document.root()).is_some_and(|value| *value.text() == *self.value.as_bytes())
+        })
+    }
+}
