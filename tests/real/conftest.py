@@ -11,6 +11,8 @@ pytest_plugins = [
     "support.proxy",
     "support.servers.gitea",
     "support.servers.kubernetes",
+    "support.servers.minio",
+    "support.servers.model",
 ]
 
 # Python dies of SIGTERM at once. Taken as Ctrl-C, it lets the fixtures stop what they started.

@@ -103,3 +103,16 @@ def test_a_list_without_links_ends_at_its_total(serve, agent):
     assert not any(page.links for page in pages)
     assert [label["name"] for page in pages for label in page.json()] == LABEL_NAMES
     assert [verdict(page) for page in pages] == [MORE, MORE, COMPLETE]
+
+
+def test_links_lose_a_query_credential_and_still_work(launch_proxy, agent, gitea):
+    upstream = {"url": gitea.url, "credential": {"kind": "query", "name": "token", "secret": {"env": "GITEA_TOKEN"}}}
+    proxy = launch_proxy("gitea", upstream=upstream, env={"GITEA_TOKEN": gitea.token}, budget={})
+    pages = follow_links(agent, f"{proxy.url}{ISSUES}?limit=50")
+
+    assert (titles(pages), verdict(pages[-1])) == (TITLES, COMPLETE)
+    assert [call.count(f"token={gitea.token}") for call in gitea.take_calls()] == [1, 1, 1]
+    assert not any("token" in page.headers["Link"] for page in pages)
+    assert not any(gitea.token in f"{page.headers.raw}{page.text}" for page in pages)
+    direct = gitea.admin.get(ISSUES, params={"token": gitea.token})
+    assert gitea.token in direct.headers["Link"], "Gitea no longer echoes the token, so this proves nothing"

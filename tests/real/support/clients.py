@@ -1,7 +1,7 @@
 """Command-line clients, set up as an agent would have them: with its own token and no real credential."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from subprocess import CompletedProcess
@@ -21,6 +21,9 @@ def verdict(response: httpx.Response) -> tuple[str, ...]:
 MORE = ("partial", "more_available", "continue")
 COMPLETE = ("complete", "end_reached", "stop")
 
+# All of a refusal that requests shows, and the clients built on it.
+REASON_PHRASE = "page budget reached; the list is incomplete"
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -38,8 +41,11 @@ class Agent:
         return httpx.Response(int(status), headers=headers, content=body.read_bytes())
 
     def gh(self, proxy: Proxy, *arguments: str) -> CompletedProcess[str]:
+        return self.gh_with({"GH_HOST": httpx.URL(proxy.origin).netloc.decode()}, *arguments)
+
+    def gh_with(self, env: Mapping[str, str], *arguments: str) -> CompletedProcess[str]:
         env = {
-            "GH_HOST": httpx.URL(proxy.origin).netloc.decode(),
+            **env,
             "GH_ENTERPRISE_TOKEN": AGENT_TOKEN,
             "GH_NO_UPDATE_NOTIFIER": "1",
             "GH_NO_EXTENSION_UPDATE_NOTIFIER": "1",
