@@ -13,6 +13,7 @@ pytest_plugins = [
     "support.servers.kubernetes",
     "support.servers.minio",
     "support.servers.model",
+    "support.servers.moto",
 ]
 
 # Python dies of SIGTERM at once. Taken as Ctrl-C, it lets the fixtures stop what they started.

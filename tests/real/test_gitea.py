@@ -3,6 +3,7 @@
 import pytest
 
 from support.clients import COMPLETE, MORE, verdict
+from support.proxy import BEARER
 from support.servers.gitea import ISSUES, LABEL_NAMES, LABELS, TITLES
 
 
@@ -103,6 +104,15 @@ def test_a_list_without_links_ends_at_its_total(serve, agent):
     assert not any(page.links for page in pages)
     assert [label["name"] for page in pages for label in page.json()] == LABEL_NAMES
     assert [verdict(page) for page in pages] == [MORE, MORE, COMPLETE]
+
+
+@pytest.mark.parametrize(("path", "size", "count"), [(ISSUES, 50, 120), (LABELS, 2, 5)], ids=["links", "no-links"])
+def test_the_profile_knows_both_kinds_of_list(launch_proxy, agent, gitea, path, size, count):
+    proxy = launch_proxy.before({"url": gitea.url, "profile": "gitea", "credential": BEARER}, gitea.token)
+    pages = [agent.curl(f"{proxy.url}{path}?limit={size}&page={number}") for number in (1, 2, 3)]
+
+    assert [verdict(page) for page in pages] == [MORE, MORE, COMPLETE]
+    assert proxy.report()["unique"] == count
 
 
 def test_links_lose_a_query_credential_and_still_work(launch_proxy, agent, gitea):

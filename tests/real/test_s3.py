@@ -22,7 +22,8 @@ def as_agent(url):
 
 @pytest.fixture
 def proxy(minio, launch_proxy):
-    return launch_proxy.before({"url": minio.url, "credential": sigv4("s3"), "writes": "allow"}, SECRET_KEY)
+    upstream = {"url": minio.url, "profile": "s3", "credential": sigv4("s3"), "writes": "allow"}
+    return launch_proxy.before(upstream, SECRET_KEY, budget={"traversal": {"pages": 20}})
 
 
 @pytest.fixture
@@ -58,6 +59,18 @@ def test_an_odd_key_keeps_its_spelling(s3, minio, name):
 
     assert keys(minio.admin, Bucket="scratch", Prefix=key) == keys(s3, Bucket="scratch", Prefix=key) == [key]
     assert s3.get_object(Bucket="scratch", Key=key)["Body"].read() == name.encode()
+
+
+@pytest.mark.parametrize("operation", ["list_objects", "list_objects_v2", "list_object_versions"])
+def test_a_walk_goes_on_from_any_odd_key(s3, proxy, minio, operation):
+    # boto3 asks for percent-encoded keys, and decodes a marker before it sends it back.
+    for name in ODD_KEYS:
+        minio.admin.put_object(Bucket="scratch", Key=f"paged/{name}", Body=b"x")
+    pages = s3.get_paginator(operation).paginate(Bucket="scratch", Prefix="paged/", PaginationConfig={"PageSize": 1})
+
+    assert sorted(pages.search("[Contents, Versions][][].Key")) == sorted(f"paged/{name}" for name in ODD_KEYS)
+    report = proxy.report()
+    assert (report["completion"], report["reason"], report["records"]) == ("complete", "end_reached", len(ODD_KEYS))
 
 
 def in_one_call(s3, sent, received):
