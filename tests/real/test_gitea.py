@@ -3,6 +3,7 @@
 import pytest
 
 from support.clients import COMPLETE, MORE, verdict
+from support.proxy import BEARER
 from support.servers.gitea import ISSUES, LABEL_NAMES, LABELS, TITLES
 
 
@@ -103,3 +104,25 @@ def test_a_list_without_links_ends_at_its_total(serve, agent):
     assert not any(page.links for page in pages)
     assert [label["name"] for page in pages for label in page.json()] == LABEL_NAMES
     assert [verdict(page) for page in pages] == [MORE, MORE, COMPLETE]
+
+
+@pytest.mark.parametrize(("path", "size", "count"), [(ISSUES, 50, 120), (LABELS, 2, 5)], ids=["links", "no-links"])
+def test_the_profile_knows_both_kinds_of_list(launch_proxy, agent, gitea, path, size, count):
+    proxy = launch_proxy.before({"url": gitea.url, "profile": "gitea", "credential": BEARER}, gitea.token)
+    pages = [agent.curl(f"{proxy.url}{path}?limit={size}&page={number}") for number in (1, 2, 3)]
+
+    assert [verdict(page) for page in pages] == [MORE, MORE, COMPLETE]
+    assert proxy.report()["unique"] == count
+
+
+def test_links_lose_a_query_credential_and_still_work(launch_proxy, agent, gitea):
+    upstream = {"url": gitea.url, "credential": {"kind": "query", "name": "token", "secret": {"env": "GITEA_TOKEN"}}}
+    proxy = launch_proxy("gitea", upstream=upstream, env={"GITEA_TOKEN": gitea.token}, budget={})
+    pages = follow_links(agent, f"{proxy.url}{ISSUES}?limit=50")
+
+    assert (titles(pages), verdict(pages[-1])) == (TITLES, COMPLETE)
+    assert [call.count(f"token={gitea.token}") for call in gitea.take_calls()] == [1, 1, 1]
+    assert not any("token" in page.headers["Link"] for page in pages)
+    assert not any(gitea.token in f"{page.headers.raw}{page.text}" for page in pages)
+    direct = gitea.admin.get(ISSUES, params={"token": gitea.token})
+    assert gitea.token in direct.headers["Link"], "Gitea no longer echoes the token, so this proves nothing"
