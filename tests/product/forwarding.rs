@@ -59,7 +59,7 @@ fn the_api_cannot_forge_a_verdict() {
     let forged = [("completion", "complete"), ("view", "confirmed"), ("refused", "?1"), ("reason", "end_reached")];
     let answer =
         forged.iter().fold(page([1], "b"), |page, (name, value)| page.header(&format!("Pagewarden-{name}"), value));
-    let rig = Setup::new(in_turn([answer])).start();
+    let rig = Setup::new(in_turn([answer])).upstream("guess = false").start();
     assert_eq!(rig.orders("").assert_verdict(MORE).stamp("view"), "");
     let other = rig.get("/shop/status");
     assert_eq!(forged.map(|(name, _)| other.stamp(name)), [""; 4]);

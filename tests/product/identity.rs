@@ -111,7 +111,8 @@ fn a_secret_behind_a_swapped_symlink_is_picked_up_in_mid_walk() {
 
 #[test]
 fn while_a_secret_is_missing_calls_get_503_and_the_walk_survives() {
-    let rig = Setup::new(cursor_pages(2)).upstream(KEY_IN_FILE).file("keys/shop", SECRET).start();
+    let rig =
+        Setup::new(cursor_pages(2)).upstream("guess = false").upstream(KEY_IN_FILE).file("keys/shop", SECRET).start();
     rig.orders("");
     rig.home.write("keys/shop", "");
     eventually("a refusal", || rig.get("/shop/status").is_refusal().then_some(()));

@@ -32,7 +32,7 @@ fn structured_fields(reply: &Reply) -> String {
 
 #[test]
 fn each_kind_of_reply_has_its_headers_as_structured_fields() {
-    let answers = [page([1, 1], "b").with("capped", true), last_page([1])];
+    let answers = [page([1, 1], "b").with("capped", true), last_page([1]), Answer::json(json!({"ok": true}))];
     let rig = Setup::new(in_turn(answers)).rule("truncated = { at = 'body:/capped', is = true }").start();
     for (reply, names) in [
         (rig.orders("case=1"), "caveats completion cursor next reason remaining request run-remaining seen traversal"),
