@@ -31,6 +31,19 @@ use crate::clock::Clock;
 use crate::paging::{Digest, Key};
 use crate::policy::{Mistake, Policy, Source};
 
+/// Where common clients put a key. An upstream's own credential adds its place to these.
+pub(crate) const KEY_HEADERS: [&str; 7] = [
+    "pagewarden-token",
+    "authorization",
+    "proxy-authorization",
+    "x-api-key",
+    "api-key",
+    "private-token",
+    "x-goog-api-key",
+];
+pub(crate) const KEY_PARAMETERS: [&str; 6] =
+    ["access_token", "token", "key", "api_key", "private_token", "X-Amz-Credential"];
+
 /// Every secret of one policy.
 pub(crate) struct Keyring {
     /// In the order of the policy's agents.

@@ -19,6 +19,14 @@ pub(crate) enum Format {
 }
 
 impl Format {
+    /// Whether a `Content-Type` says that its body is a document of this format.
+    pub(crate) fn is_named_by(self, content_type: &str) -> bool {
+        let kind = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let suffix = if self == Self::Xml { "xml" } else { "json" };
+        kind.strip_suffix(suffix).is_some_and(|start| start.ends_with(['/', '+']))
+            || kind.starts_with("application/x-amz-json")
+    }
+
     /// Borrowed if the body is JSON as it stands. Empty if it cannot be read.
     pub(crate) fn to_json<'a>(self, body: &'a [u8], request: &Request<'_>) -> Cow<'a, [u8]> {
         match self {

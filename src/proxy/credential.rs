@@ -22,7 +22,7 @@ pub(super) async fn sign(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<R
     let outgoing = Outgoing { method: &known.head.method, target, headers, body: body.bytes().map(|bytes| &bytes[..]) };
     let mask = signer.sign(outgoing, &TokenEndpoint(&known, upstream)).await.map_err(|unsigned| match unsigned {
         Unsigned::SignedChunks => Fault::BadRequest("This upload signs each chunk, which the proxy cannot sign again. Turn off payload signing in the client."),
-        Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send its URL and its x-amz-* headers as plain ASCII."),
+        Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send its URL and its headers as plain ASCII."),
         Unsigned::Missing(_) | Unsigned::Mint(_) => {
             tracing::error!(request = %known.id, upstream = &*known.proxy.policy.upstreams[upstream].name, "{unsigned}");
             Fault::Unavailable("get this upstream's credential")

@@ -12,20 +12,9 @@ use super::call::{Answer, Exchange, Identified, Known, Reply, Visit};
 use super::headers;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
+use crate::credential::{KEY_HEADERS, KEY_PARAMETERS};
 use crate::paging::Parameter;
 use crate::policy::{Kind, Policy};
-
-/// Where common clients put a key. An upstream's own credential adds its place to these.
-const HEADERS: [&str; 7] = [
-    "pagewarden-token",
-    "authorization",
-    "proxy-authorization",
-    "x-api-key",
-    "api-key",
-    "private-token",
-    "x-goog-api-key",
-];
-const PARAMETERS: [&str; 6] = ["access_token", "token", "key", "api_key", "private_token", "X-Amz-Credential"];
 
 pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identified>) -> Result<Reply, Refusal> {
     let head = &exchange.head;
@@ -116,12 +105,12 @@ fn by_token(exchange: &Exchange) -> Option<Caller> {
 }
 
 fn carries_in_header(policy: &Policy, wanted: &HeaderName) -> bool {
-    HEADERS.contains(&wanted.as_str())
+    KEY_HEADERS.contains(&wanted.as_str())
         || policy.credentials().any(|kind| matches!(kind, Kind::Header { name, .. } if name == wanted))
 }
 
 fn carries_in_query(policy: &Policy, wanted: &[u8]) -> bool {
-    PARAMETERS.iter().any(|name| name.as_bytes() == wanted)
+    KEY_PARAMETERS.iter().any(|name| name.as_bytes() == wanted)
         || policy.credentials().any(|kind| matches!(kind, Kind::Query { name } if name.as_bytes() == wanted))
 }
 

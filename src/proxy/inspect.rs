@@ -83,10 +83,7 @@ impl Inspection {
         if !self.lists.is_empty() {
             return Some(limit);
         }
-        let kind = reply.headers.get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim().to_ascii_lowercase();
-        let suffix = if self.format() == Format::Xml { "xml" } else { "json" };
-        let is_document = kind.strip_suffix(suffix).is_some_and(|start| start.ends_with(['/', '+']))
-            || kind.starts_with("application/x-amz-json");
+        let is_document = self.format().is_named_by(reply.headers.get(CONTENT_TYPE)?.to_str().ok()?);
         let may_be_page = reply.status.is_success() && reply.status != StatusCode::PARTIAL_CONTENT;
         match () {
             () if !is_document || self.known.head.method == http::Method::HEAD => None,
