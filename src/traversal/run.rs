@@ -110,12 +110,15 @@ impl Run {
         terms: &Terms,
         now: Time,
     ) -> Result<SmallVec<[(usize, Ticket); 1]>, Refused> {
-        let (mut tickets, mut ended) = (SmallVec::new(), None);
+        let (mut tickets, mut ended, mut flawed) = (SmallVec::<[(usize, Ticket); 1]>::new(), None, false);
         for (number, wish) in wishes.enumerate() {
             match self.admit_one(wish, charge_request && tickets.is_empty(), terms, now) {
                 Ok(ticket) => tickets.push((number, ticket)),
                 // A client keeps sending the last cursor of one list while it pages through another.
-                Err(refused) if refused.denial == Denial::PastTheEnd => ended = Some(refused),
+                Err(refused) if refused.denial == Denial::PastTheEnd => {
+                    flawed |= refused.traversal.as_ref().is_some_and(|ended| ended.0.caveats.iter().next().is_some());
+                    ended = Some(refused);
+                }
                 Err(refused) => {
                     self.allowance.requests -= u64::from(charge_request && !tickets.is_empty());
                     tickets
@@ -124,6 +127,12 @@ impl Run {
                     return Err(refused);
                 }
             }
+        }
+        // Such a list has no say in the verdict, so the others carry its flaw.
+        for (_, ticket) in tickets.iter().filter(|_| flawed) {
+            self.traversals
+                .entry(ticket.traversal)
+                .and_modify(|other| other.evidence.caveats.add(Reason::NestedTruncated, true));
         }
         ended.filter(|_| tickets.is_empty()).map_or(Ok(tickets), Err)
     }
