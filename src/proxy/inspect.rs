@@ -7,7 +7,7 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::call::{Call, Destination, Known, List, Payload, Reply, Whole};
 use super::refusal::{Fault, Refusal};
@@ -16,7 +16,7 @@ use super::{body, classify, hold};
 use crate::clock;
 use crate::paging::coding::Coding;
 use crate::paging::json::Document;
-use crate::paging::{Ask, Format, Outcome, Reader, Request, Rule, find_urls};
+use crate::paging::{Ask, Format, Outcome, Position, Reader, Request, Rule, find_urls};
 use crate::policy::Upstream;
 
 /// From this size on the wire a page is read on another thread, so that it holds up no small call.
@@ -31,15 +31,19 @@ pub(super) async fn inspect(mut call: Box<Call>, next: Next<Box<Call>>) -> Resul
         route: Arc::clone(&call.route),
         body: call.body.bytes().cloned().unwrap_or_default(),
         lists: call.lists.iter().map(|list| (Arc::clone(&list.rule), list.wish.ask)).collect(),
-        guesses: call.is_read && call.lists.is_empty() && call.upstream().guesses(),
+        guesses: call.is_read && call.lists.iter().all(|list| list.rule.is_guessed()) && call.upstream().guesses(),
         tentative: call.tentative.take(),
     };
     let mut reply = next.run(call).await?;
     let limit = inspection.limit(&reply);
+    // Should it flow, an answer that was asked for by position still costs a page.
+    if inspection.may_flow(reply.status) && inspection.starts_afresh() {
+        reply.outcomes = inspection.lists.iter().map(|_| Outcome::NotAList).collect();
+    }
     let (Some(limit), Payload::Stream(stream)) = (limit, &mut reply.body) else { return Ok(reply) };
 
     let memory = &inspection.known.proxy.memory;
-    let wire = if inspection.lists.is_empty() {
+    let wire = if inspection.may_flow(reply.status) {
         let Some(wire) = Box::pin(hold::if_document(stream, limit, memory)).await? else { return Ok(reply) };
         Ok(wire)
     } else {
@@ -77,10 +81,19 @@ impl Inspection {
             .map_or(Format::Json, |rule| rule.format)
     }
 
+    /// A path that once answered with a page may also serve a stream or a file.
+    fn may_flow(&self, status: StatusCode) -> bool {
+        self.lists.iter().all(|(rule, _)| rule.is_guessed() && status.is_success())
+    }
+
+    fn starts_afresh(&self) -> bool {
+        self.lists.iter().all(|(_, ask)| ask.position == Position::First)
+    }
+
     /// How much of this answer may be held; `None` if it is to flow.
     fn limit(&self, reply: &Reply) -> Option<ByteSize> {
         let limit = self.known.proxy.policy.limits.page;
-        if !self.lists.is_empty() {
+        if !self.may_flow(reply.status) || !self.starts_afresh() {
             return Some(limit);
         }
         let is_document = self.format().is_named_by(reply.headers.get(CONTENT_TYPE)?.to_str().ok()?);
@@ -131,9 +144,12 @@ impl Inspection {
                 .map(Box::new)
         };
         let mut outcomes: SmallVec<_> = self.lists.iter().map(|(rule, ask)| read(rule, ask)).collect();
-        let discovered = tentative.into_iter().chain(std::iter::once_with(guess).flatten()).find_map(|list| {
-            outcomes
-                .push(Some(read(&list.rule, &list.wish.ask)).filter(|outcome| matches!(outcome, Outcome::Page(_)))?);
+        // One path may serve several lists, of which an earlier guess fits only one.
+        let is_unread = outcomes.iter().all(|outcome| matches!(outcome, Outcome::NotAList));
+        let guess = std::iter::once_with(guess).take(is_unread.into()).flatten();
+        let discovered = tentative.into_iter().chain(guess).find_map(|list| {
+            let page = Some(read(&list.rule, &list.wish.ask)).filter(|outcome| matches!(outcome, Outcome::Page(_)))?;
+            outcomes = smallvec![page];
             Some(list)
         });
         match json {
@@ -148,7 +164,7 @@ impl Inspection {
         reply.body = match (wire, text) {
             (Ok(wire), Some(Ok(text))) => Payload::Whole(Whole { wire, text, urls }),
             // What is no declared list goes on unjudged.
-            (Ok(wire), _) if self.lists.is_empty() => Payload::Stream(body::once(wire)),
+            (Ok(wire), _) if self.may_flow(reply.status) => Payload::Stream(body::once(wire)),
             (Err(fault), _) | (_, Some(Err(fault))) => {
                 // A `Retry-After` holds even if the body beside it is of no use.
                 let failure = if let Some(Outcome::Failed(failure)) = outcomes.first() { Some(*failure) } else { None };

@@ -24,9 +24,12 @@ pub(super) async fn meter(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<
     // What only its answer shows to be a page is charged now, or withheld.
     let mut discovered = result.as_mut().ok().and_then(|reply| reply.discovered.take());
     if let Some(list) = &mut discovered {
+        for (_, ticket) in reservation.tickets.drain(..) {
+            reservation.known.step(|run, terms, now| run.settle(ticket, Outcome::NotAList, false, terms, now));
+        }
         reservation.admit(std::slice::from_mut(list), false)?;
     }
-    if let Some(rule) = guess.or(discovered.map(|list| list.rule).filter(|rule| rule.is_guessed())) {
+    if let Some(rule) = discovered.map(|list| list.rule).filter(|rule| rule.is_guessed()).or(guess) {
         reservation.record_guess(&rule);
     }
     if reservation.tickets.is_empty() { result } else { reservation.settle(result) }
