@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use futures_util::{StreamExt, stream};
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
+use tokio::time::{Instant, timeout_at};
 
 use super::body::{self, Stream};
 use super::memory::Memory;
@@ -16,8 +17,9 @@ use crate::paging::json::Document;
 
 /// A pause this long in a body of unknown length shows it to be a stream.
 const PAUSE: Duration = Duration::from_secs(1);
-/// After a whole line of JSON, which is how watches and logs send events, a far shorter one does.
-const PAUSE_AFTER_EVENT: Duration = Duration::from_millis(20);
+/// After a whole JSON value, which is how watches and logs send events, a far shorter one does.
+/// It outlasts a delayed ACK, for which the last chunk of a page may be waiting.
+const PAUSE_AFTER_EVENT: Duration = Duration::from_millis(60);
 
 /// The whole body; or `None` if it is too large or a stream, and then `body` still yields all of it.
 pub(super) async fn if_document(
@@ -30,27 +32,33 @@ pub(super) async fn if_document(
         return Ok(None);
     }
     let (mut claim, mut held, mut unread) = (memory.claim(), Vec::with_capacity(hint.lower() as usize), None);
-    let mut first_line_is_event = None;
+    let (mut first, mut last_piece) = (FirstValue::default(), Instant::now());
+    let mut look_at = last_piece + PAUSE_AFTER_EVENT;
     while held.len() as u64 <= limit.as_u64() && claim.grow_to(held.capacity()).is_ok() {
-        if first_line_is_event.is_none() && hint.exact().is_none() && held.ends_with(b"\n") {
-            first_line_is_event = held.split(|&byte| byte == b'\n').next().map(|line| Document::parse(line).is_some());
-        }
-        let pause = match (hint.exact(), first_line_is_event) {
-            (Some(_), _) => Duration::MAX,
-            (None, Some(true)) if held[..held.len() - 1].contains(&b'\n') => break,
-            (None, Some(true)) => PAUSE_AFTER_EVENT,
-            (None, _) => PAUSE,
+        let frame = match hint.exact() {
+            Some(_) => Ok(body.frame().await),
+            None => timeout_at(look_at, body.frame()).await,
         };
-        match tokio::time::timeout(pause, body.frame()).await.map(|frame| frame.transpose()) {
+        match frame.map(|frame| frame.transpose()) {
             Ok(Ok(None)) => return Ok(Some(claim.hold(held))),
             Ok(Ok(Some(frame))) if frame.is_data() => {
-                held.extend_from_slice(frame.data_ref().map_or(&[], |piece| piece))
+                held.extend_from_slice(frame.data_ref().map_or(&[], |piece| piece));
+                last_piece = Instant::now();
             }
             Ok(trailers) => {
                 unread = trailers?;
                 break;
             }
-            Err(_) => break,
+            Err(_) => {
+                let is_stream = match first.end(&held) {
+                    Some(end) => last_piece.elapsed() >= PAUSE_AFTER_EVENT || !held[end..].trim_ascii().is_empty(),
+                    None => last_piece.elapsed() >= PAUSE,
+                };
+                if is_stream {
+                    break;
+                }
+                look_at = Instant::now() + PAUSE_AFTER_EVENT / 2;
+            }
         }
     }
     let ahead = stream::iter(
@@ -63,4 +71,32 @@ pub(super) async fn if_document(
     let rest = BodyStream::new(std::mem::replace(body, body::once(Bytes::new())));
     *body = StreamBody::new(ahead.chain(rest)).boxed_unsync();
     Ok(None)
+}
+
+/// Finds where the first JSON value of a growing body ends, looking at each byte once.
+#[derive(Default)]
+struct FirstValue {
+    scanned: usize,
+    depth: usize,
+    in_string: bool,
+    /// Once the brackets have closed: whether they held JSON, which a compressed body's do not.
+    is_json: Option<bool>,
+}
+
+impl FirstValue {
+    fn end(&mut self, body: &[u8]) -> Option<usize> {
+        while self.is_json.is_none() {
+            let byte = *body.get(self.scanned)?;
+            self.scanned += 1;
+            match (byte, self.in_string) {
+                (b'"', _) => self.in_string = !self.in_string,
+                (b'\\', true) => self.scanned += 1,
+                (b'{' | b'[', false) => self.depth += 1,
+                (b'}' | b']', false) if self.depth > 1 => self.depth -= 1,
+                (b'}' | b']', false) => self.is_json = Some(Document::parse(&body[..self.scanned]).is_some()),
+                _ => {}
+            }
+        }
+        self.is_json?.then_some(self.scanned)
+    }
 }
