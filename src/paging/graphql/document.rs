@@ -1,18 +1,23 @@
 //! A GraphQL request as the fields that it selects, with fragments, variables and directives resolved.
 
-use apollo_parser::Parser;
 use apollo_parser::cst::{self, CstNode};
+use apollo_parser::{Parser, SyntaxKind};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::paging::scope::letters;
 use crate::paging::selector::InRequest;
 use crate::paging::{Malformed, Request};
 
 const MAX_TOKENS: usize = 100_000;
 const MAX_DEPTH: usize = 128;
 /// Fragments and variables can multiply a short text. This bounds the fields and bytes that they make.
-const MAX_WORK: usize = 4 << 20;
+pub(super) const MAX_WORK: usize = 4 << 20;
 const FIELD_WORK: usize = 64;
+const MAX_NAME: usize = 256;
+/// Names, in lower case and without punctuation, under which a URL may say what to run.
+const IN_URL: [&str; 9] =
+    ["query", "variables", "operationname", "extensions", "id", "docid", "documentid", "queryid", "hash"];
 
 #[derive(Debug, Default)]
 pub(super) struct Field {
@@ -47,6 +52,10 @@ pub(super) fn read(request: &Request<'_>) -> Result<Option<Vec<Field>>, Malforme
     let tree = Parser::new(&envelope.query).token_limit(MAX_TOKENS).recursion_limit(MAX_DEPTH).parse();
     if tree.errors().any(apollo_parser::Error::is_limit) {
         return Err(Malformed::Graphql("is too long or too deeply nested"));
+    }
+    let mut tokens = tree.document().syntax().descendants_with_tokens().filter_map(|part| part.into_token());
+    if tokens.any(|token| token.kind() == SyntaxKind::IDENT && token.text().len() > MAX_NAME) {
+        return Err(Malformed::Graphql("has a name that is too long"));
     }
     let (mut operations, mut expander) = (Vec::new(), Expander::default());
     for definition in tree.document().definitions() {
@@ -89,18 +98,16 @@ fn envelope(request: &Request<'_>) -> Option<Envelope> {
             .look(&InRequest::Query(name.into()), &captures)
             .map(|value| value.map(|value| String::from_utf8_lossy(&value.text()).into_owned()))
     };
-    let in_url = request
-        .query
-        .iter()
-        .any(|field| [&b"query"[..], b"variables", b"operationName", b"extensions"].contains(&&*field.name));
-    let envelope = match (in_url, request.body, &request.json) {
-        (true, [], _) if field("extensions").ok()?.is_none() => Envelope {
+    let in_url = || request.query.iter().filter(|field| IN_URL.contains(&&*letters(&field.name)));
+    let is_plain = in_url().all(|field| [&b"query"[..], b"variables", b"operationName"].contains(&&*field.name));
+    let envelope = match (in_url().next().is_some(), request.body, &request.json) {
+        (true, [], _) if is_plain => Envelope {
             query: field("query").ok()??,
             variables: field("variables").ok()?.map(Value::from),
             operation_name: field("operationName").ok()?,
             extensions: None,
         },
-        (false, _, Some(_)) if !request.form.iter().any(|field| *field.name == *b"query") => {
+        (false, _, Some(_)) if !request.form.iter().any(|field| field.name.eq_ignore_ascii_case(b"query")) => {
             serde_json::from_slice(request.body).ok()?
         }
         (false, body, None) if request.form.is_empty() => {
@@ -181,6 +188,7 @@ impl Expander {
 
     fn is_included(&mut self, directives: Option<cst::Directives>) -> Result<bool, Malformed> {
         for directive in directives.iter().flat_map(cst::Directives::directives) {
+            self.spend(FIELD_WORK)?;
             let condition = self.arguments(directive.arguments())?.get("if").and_then(Value::as_bool);
             if matches!((&*text(directive.name()), condition), ("skip", Some(true)) | ("include", Some(false))) {
                 return Ok(false);
@@ -199,6 +207,7 @@ impl Expander {
 
     /// The same whether it was written inline or passed as a variable.
     fn value(&mut self, value: Option<cst::Value>) -> Result<Value, Malformed> {
+        self.spend(FIELD_WORK / 4)?;
         let value = match value {
             None => Value::Null,
             Some(cst::Value::Variable(variable)) => {
