@@ -3,14 +3,15 @@
 //! A page shows where its records and its continuation are, and the next request shows where the
 //! position goes. A guess counts and enforces, but its end is never called complete.
 
-use std::fmt::Write;
+mod suggestion;
+
 use std::sync::Arc;
 
 use http::HeaderMap;
 use http::header::LINK;
 
 use super::ask::{Listing, Way};
-use super::condition::{Condition, Operand, Test};
+use super::condition::Condition;
 use super::json::{Kind, Node};
 use super::rule::{End, Places};
 use super::scope::letters;
@@ -25,10 +26,14 @@ const RECORDS: &[&str] = &[
 ];
 const IDS: [&str; 4] = ["id", "uuid", "_id", "Id"];
 const SIZES: &[&str] = &["limit", "perpage", "pagesize", "pagelimit", "maxresults", "maxitems", "top"];
-const PAGES: &[&str] = &["page", "pagenumber"];
-const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex"];
+const PAGES: &[&str] = &["page", "pagenumber", "pageno", "pagenum", "pageindex", "pg"];
+const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex", "startrow"];
+const RECORD_CURSORS: &[&str] = &["afterid", "beforeid", "fromid", "lastid", "maxid", "sinceid", "startid", "startkey"];
+/// Names that are as often filters. They are positions only on a known list, and with a small number.
+const VAGUE: &[&str] = &["p", "from", "start"];
+const TOTALS: &[&str] = &["total", "totalcount", "totalelements", "totalitems", "totalrecords", "totalresults"];
 /// Members that show a list to be numbered.
-const COUNTERS: &[&str] = &["totalpages", "pagecount", "perpage", "pagesize", "currentpage", "offset"];
+const COUNTERS: &[&str] = &["totalpages", "pagecount", "perpage", "pagesize", "currentpage"];
 /// Paging metadata sits near the top of a body.
 const DEEPEST: usize = 3;
 
@@ -91,13 +96,29 @@ impl Lists {
             .filter(|next| !is_url(next))
             .map(|(path, _)| at(path))
             .or(in_header.map(|name| InResponse::Header(name.clone())));
-        let numbered = places(request).any(|(at, _)| {
-            at.name().is_some_and(|name| [PAGES, OFFSETS].concat().contains(&&*letters(name.as_bytes())))
+        let asked = |test: &dyn Fn(&str, &[u8]) -> bool| {
+            places(request).any(|(at, value)| test(&letters(at.name().unwrap_or_default().as_bytes()), &value.text()))
+        };
+        // A record may hold a short list, or name its neighbour, and is no page for that.
+        let is_record = body.member("id").is_some() && body.member("jsonrpc").is_none();
+        let offers_more = named(signs::CONTINUATIONS).any(|(path, node)| {
+            path.len() == 1 && path[0] != "next" && node.kind() == Kind::String && !node.text().is_empty()
         });
+        if is_record && !offers_more && !asked(&names_position) {
+            return None;
+        }
+        // A total that is no larger than this page may be the page's own.
+        let total = named(TOTALS).find(|(path, node)| {
+            path.len() <= records.len() + 1 && Value::Json(*node).count() > Some(array.elements().count() as u64)
+        });
+        let numbered = asked(&|name, _| PAGES.contains(&name) || OFFSETS.contains(&name))
+            || named(COUNTERS).next().is_some()
+            || (named(OFFSETS).chain(named(PAGES)).next().is_some()
+                && named(SIZES).chain(named(TOTALS)).next().is_some());
         let end = match &flag {
             Some(flag) => End::When(Condition::flag(flag.clone(), false)),
             None if next.is_some() || next_url.is_some() => End::NoNext,
-            None if numbered || named(COUNTERS).next().is_some() => End::EmptyPage,
+            None if numbered => End::EmptyPage,
             None => return None,
         };
         let rule = Rule {
@@ -105,6 +126,9 @@ impl Lists {
             id: Places::any(id.map(|id| Pointer::new(&[id.to_owned()]))),
             next: Places::any(next),
             next_url: Several(next_url.into_iter().collect()),
+            total: Several(
+                total.filter(|_| matches!(end, End::EmptyPage)).map(|(path, _)| at(path)).into_iter().collect(),
+            ),
             end,
             guessed: true,
             identity: self.identity,
@@ -112,6 +136,11 @@ impl Lists {
         };
         Some(rule.described().fit_to(request, key, &|_| false))
     }
+}
+
+/// `name` is in lower case and without punctuation.
+fn names_position(name: &str, value: &[u8]) -> bool {
+    is_position(name, value) || [PAGES, OFFSETS, RECORD_CURSORS].iter().any(|names| names.contains(&name))
 }
 
 fn gather<'a>(object: Node<'a>, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, Node<'a>)>) {
@@ -124,6 +153,10 @@ fn gather<'a>(object: Node<'a>, path: &mut Vec<String>, found: &mut Vec<(Vec<Str
         }
         path.pop();
     }
+}
+
+fn is_page(name: &str) -> bool {
+    PAGES.contains(&name) || name == "p"
 }
 
 /// Every field of a request, and the members near the top of its JSON body.
@@ -155,16 +188,28 @@ impl Rule {
         for (at, value) in places(request) {
             let (name, text) = (letters(at.name().unwrap_or_default().as_bytes()), value.text());
             let issued = || {
-                !rule.next.is_empty()
-                    && matches!(rule.cursor_at(key, &text, [0; 2]), Ok(Position::Cursor(cursor)) if is_issued(cursor))
+                !self.next.is_empty()
+                    && matches!(self.cursor_at(key, &text, [0; 2]), Ok(Position::Cursor(cursor)) if is_issued(cursor))
             };
             let is_plain = !matches!(value, Value::Json(node) if node.kind() == Kind::Object);
+            let is_small = value.count().is_some_and(|number| number < 100_000);
             if SIZES.contains(&&*name) && value.count().is_some() {
                 rule.size = Several(vec![at]);
-            } else if is_position(&name, &text) && is_plain {
-                // What the request's other positions say is no filter either.
-                let rank = (issued(), !value.is_blank() && *text != *b"null" && !is_first_number(&name, &text));
+            } else if (names_position(&name, &text) && is_plain) || (VAGUE.contains(&&*name) && is_small) {
+                // Where numbering starts at 0, page 1 is the second.
+                let is_first = match &self.first_cursor {
+                    Some(first) if first == "0" => *text == *b"0",
+                    _ => is_first_number(if is_page(&name) { "page" } else { &name }, &text),
+                };
+                if is_first && (rule.first_cursor.is_none() || *text == *b"0") {
+                    rule.first_cursor = Some(String::from_utf8_lossy(&text).into_owned());
+                }
+                let rank = (issued(), !value.is_blank() && *text != *b"null" && !is_first);
                 best = best.filter(|(best, _)| *best >= rank).or(rank.1.then(|| (rank, at.clone())));
+                // What the request's other positions say is no filter either.
+                rule.ignore.0.push(at);
+            } else if value.is_blank() || *text == *b"null" {
+                // It may be where page two has its cursor.
                 rule.ignore.0.push(at);
             } else if (text.len() > 3 || value.count().is_none()) && issued() {
                 best = best.filter(|((issued, _), _)| *issued).or(Some(((true, true), at)));
@@ -178,51 +223,5 @@ impl Rule {
             captures: Vec::new(),
             way: Way::Link { is_position: false },
         }
-    }
-
-    /// A guess as a `[[lists]]` table without its heading, and whether a request has shown its position.
-    pub(crate) fn suggestion(&self, method: &str, path: &str) -> (String, bool) {
-        let is_id = |segment: &str| {
-            segment.bytes().any(|byte| byte.is_ascii_digit())
-                && (segment.len() >= 8 || segment.bytes().all(|byte| byte.is_ascii_digit()))
-        };
-        let is_odd = |segment: &str| segment.starts_with(':') || segment.contains(['{', '}', '*', '<', '[', ' ']);
-        let route: Vec<_> =
-            path.split('/').map(|segment| if is_id(segment) || is_odd(segment) { "{id}" } else { segment }).collect();
-        let mut text = String::new();
-        let mut line = |key: &str, value: Option<String>| {
-            value.map(|value| writeln!(text, "{key} = {}", toml::Value::from(value)))
-        };
-        line("route", Some(format!("{method} /{}", route.join("/").trim_start_matches('/'))));
-
-        let seen = self.cursor.first().or(self.ignore.first());
-        let name = letters(seen.and_then(InRequest::name).unwrap_or_default().as_bytes());
-        let continues = !self.next.is_empty() || !self.next_url.is_empty();
-        let from_record = seen.is_some() && !continues && !PAGES.contains(&&*name) && !OFFSETS.contains(&&*name);
-        let kind = match () {
-            () if !self.next.is_empty() || from_record => "cursor",
-            () if OFFSETS.contains(&&*name) => "offset",
-            () if PAGES.contains(&&*name) || !continues => "page",
-            () => "cursor",
-        };
-        line(kind, Some(seen.map_or(format!("query:{kind}"), InRequest::to_string)));
-        line("size", self.size.first().map(InRequest::to_string));
-        line("records", self.records.first().map(InResponse::to_string));
-        line("id", self.id.first().map(Pointer::to_string));
-        line(
-            "next",
-            self.next
-                .first()
-                .map(InResponse::to_string)
-                .or(from_record.then(|| format!("last:{}", self.id.first().map_or("/id".into(), Pointer::to_string)))),
-        );
-        line("next_url", self.next_url.first().map(InResponse::to_string));
-        match &self.end {
-            End::When(Condition::Test(at, Test::Is(Operand::Flag(flag)))) => {
-                let _ = writeln!(text, "end = {{ at = {}, is = {flag} }}", toml::Value::from(at.to_string()));
-            }
-            end => drop(line("end", Some(if let End::NoNext = end { "no_next" } else { "empty_page" }.into()))),
-        }
-        (text, seen.is_some())
     }
 }
