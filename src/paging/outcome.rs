@@ -8,6 +8,7 @@ use super::{Digest, LinkedPath, Position};
 
 /// What came of one call for a page.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a page is the usual case, and a box would cost each an allocation")]
 pub(crate) enum Outcome {
     Page(Page),
     Failed(Failure),

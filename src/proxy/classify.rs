@@ -76,7 +76,9 @@ fn without_token(known: &Known, body: Bytes, headers: &mut HeaderMap) -> Bytes {
 }
 
 /// Whether it is a read, the lists that it reads, and the list that it may turn out to read.
-fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<(bool, Vec<List>, Option<Box<List>>), Fault> {
+type Understood = (bool, Vec<List>, Option<Box<List>>);
+
+fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<Understood, Fault> {
     let upstream = &known.proxy.policy.upstreams[route.upstream];
     let request = Request::new(&known.head.method, &route.target, &known.head.headers, body)?;
     let Understanding { lists, tentative, is_read } = upstream.lists.understand(&request, &known.proxy.key, known)?;
