@@ -84,6 +84,11 @@ impl Answer {
         Self { length: None, ..self }
     }
 
+    /// Declares the length of a stream.
+    pub(crate) fn length(self, length: u64) -> Self {
+        Self { length: Some(length), ..self }
+    }
+
     /// Sends all of the body but its last byte, and then does `last`.
     pub(crate) fn interrupted(self, last: Part) -> Self {
         let body = self.content();

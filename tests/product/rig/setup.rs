@@ -65,6 +65,10 @@ impl Setup {
         self.another_list(rule)
     }
 
+    pub(crate) fn no_lists(self) -> Self {
+        Self { lists: Vec::new(), ..self }
+    }
+
     pub(crate) fn another_list(mut self, rule: &str) -> Self {
         self.lists.push(parse(rule));
         self
@@ -94,7 +98,9 @@ impl Setup {
 
     /// Writes the policy, and starts nothing but the API.
     pub(crate) fn prepare(mut self) -> (Home, Api) {
-        self.policy["upstreams"]["shop"].as_table_mut().unwrap().insert("lists".into(), self.lists.into());
+        if !self.lists.is_empty() {
+            self.policy["upstreams"]["shop"].as_table_mut().unwrap().insert("lists".into(), self.lists.into());
+        }
         self.home.write("pagewarden.toml", &self.policy.to_string());
         (self.home, self.api)
     }
