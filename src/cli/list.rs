@@ -110,7 +110,7 @@ async fn scan(
         bar.set_length((bar.position() + 1).saturating_add(page.pages_left));
         bar.set_message(counted(count, "record"));
         bar.inc(1);
-        ids.extend(page.ids);
+        ids.extend(page.ids.iter().cloned());
     }
     Ok((ids, false))
 }
