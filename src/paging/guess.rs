@@ -19,14 +19,14 @@ use super::stray::{is_first_number, is_position};
 use super::{Digest, Key, Lists, Position, Request, Rule, signs};
 use crate::several::Several;
 
-const RECORDS: &[&str] = &[
+pub(crate) const RECORDS: &[&str] = &[
     "data", "items", "results", "records", "value", "values", "entries", "elements", "objects", "rows", "content",
     "hits",
 ];
-const IDS: [&str; 4] = ["id", "uuid", "_id", "Id"];
-const SIZES: &[&str] = &["limit", "perpage", "pagesize", "pagelimit", "maxresults", "maxitems", "top"];
-const PAGES: &[&str] = &["page", "pagenumber"];
-const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex"];
+pub(crate) const IDS: [&str; 4] = ["id", "uuid", "_id", "Id"];
+pub(crate) const SIZES: &[&str] = &["limit", "perpage", "pagesize", "pagelimit", "maxresults", "maxitems", "top"];
+pub(crate) const PAGES: &[&str] = &["page", "pagenumber"];
+pub(crate) const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex"];
 /// Members that show a list to be numbered.
 const COUNTERS: &[&str] = &["totalpages", "pagecount", "perpage", "pagesize", "currentpage", "offset"];
 /// Paging metadata sits near the top of a body.

@@ -10,7 +10,7 @@ mod condition;
 mod digest;
 mod format;
 mod graphql;
-mod guess;
+pub(crate) mod guess;
 pub(crate) mod json;
 pub(crate) mod link;
 mod lists;
@@ -23,8 +23,8 @@ mod route;
 mod rule;
 mod scope;
 mod selector;
-mod signs;
-mod stray;
+pub(crate) mod signs;
+pub(crate) mod stray;
 mod urls;
 
 pub(crate) use ask::{Ask, Listing, Position};
@@ -39,7 +39,7 @@ pub(crate) use page::Reader;
 pub(crate) use request::{Malformed, Parameter, Request, is_form};
 pub(crate) use route::{Path, Route};
 pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
-pub(crate) use scope::{Scope, WITHHELD};
+pub(crate) use scope::{Scope, WITHHELD, letters};
 pub(crate) use urls::find_urls;
 
 /// The longest cursor that is read, in bytes.

@@ -144,7 +144,7 @@ fn is_sensitive(name: &[u8], value: &[u8]) -> bool {
 }
 
 /// A name in lower case and without punctuation, so that `pageToken` and `page_token` are one.
-pub(super) fn letters(name: &[u8]) -> String {
+pub(crate) fn letters(name: &[u8]) -> String {
     name.iter().filter(|byte| byte.is_ascii_alphabetic()).map(|byte| char::from(byte.to_ascii_lowercase())).collect()
 }
 

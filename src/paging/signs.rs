@@ -15,7 +15,7 @@ use super::selector::{InResponse, Value};
 const DEEPEST: usize = 6;
 
 /// Names, in lower case and without punctuation, that mean "more" when true.
-pub(super) const FLAGS: &[&str] = &[
+pub(crate) const FLAGS: &[&str] = &[
     "hasmore",
     "hasmoreitems",
     "hasmorepages",
@@ -29,7 +29,7 @@ pub(super) const FLAGS: &[&str] = &[
 ];
 
 /// Names that mean "more" when filled.
-pub(super) const CONTINUATIONS: &[&str] = &[
+pub(crate) const CONTINUATIONS: &[&str] = &[
     "continue",
     "lastevaluatedkey",
     "next",
@@ -53,10 +53,10 @@ pub(super) const CONTINUATIONS: &[&str] = &[
 ];
 
 /// Names that mean "more" when false.
-const LAST_FLAGS: &[&str] = &["islast", "islastpage", "last", "lastpage"];
+pub(crate) const LAST_FLAGS: &[&str] = &["islast", "islastpage", "last", "lastpage"];
 
 /// Names of cursors that many APIs leave set on the last page.
-pub(super) const LINGERING: &[&str] =
+pub(crate) const LINGERING: &[&str] =
     &["after", "aftercursor", "continuationtoken", "cursor", "endcursor", "marker", "offset", "pagetoken", "scrollid"];
 
 /// With `untried`, the rule's `next` has never found anything in this walk, so any cursor is a sign.

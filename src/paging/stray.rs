@@ -12,7 +12,7 @@ use super::selector::InRequest;
 use super::{Digest, Key, Listing, Position};
 
 /// Names, in lower case and without punctuation, under which APIs take a position.
-const POSITIONS: &[&str] = &[
+pub(crate) const POSITIONS: &[&str] = &[
     "after",
     "continuationtoken",
     "continue",
