@@ -3,6 +3,7 @@
 mod check;
 mod env;
 mod explain;
+mod import;
 mod init;
 mod profiles;
 mod secret;
@@ -63,6 +64,9 @@ enum Command {
     Profiles(profiles::Arguments),
     /// Print list rules for the lists that the proxy has had to guess at
     Suggest,
+    /// Draft list rules from a description of an API
+    #[command(subcommand)]
+    Import(import::Command),
     /// Run the proxy until SIGTERM or SIGINT
     Serve,
     /// Keep secrets in the encrypted vault
@@ -85,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(&common, &arguments),
         Command::Profiles(arguments) => profiles::run(&common, &arguments),
         Command::Suggest => suggest::run(&common),
+        Command::Import(command) => import::run(&common, &command),
         Command::Serve => serve::run(&common),
         Command::Secret(command) => secret::run(&common, &command),
         Command::Env => env::print_variables(&common),

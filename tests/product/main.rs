@@ -26,6 +26,7 @@ mod forward_proxy;
 mod forwarding;
 mod framing;
 mod identity;
+mod import;
 mod journal;
 mod links;
 mod listeners;
