@@ -4,6 +4,7 @@ mod check;
 mod control;
 mod env;
 mod explain;
+mod import;
 mod init;
 mod lease;
 mod list;
@@ -74,6 +75,9 @@ enum Command {
     Profiles(profiles::Arguments),
     /// Print list rules for the lists that the proxy has had to guess at
     Suggest,
+    /// Draft list rules from a description of an API
+    #[command(subcommand)]
+    Import(import::Command),
     /// Run the proxy until SIGTERM or SIGINT
     Serve {
         /// Serve only the commands of `run`, on a free port, until the last has ended
@@ -107,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Explain(arguments) => explain::run(&common, &arguments),
         Command::Profiles(arguments) => profiles::run(&common, &arguments),
         Command::Suggest => suggest::run(&common),
+        Command::Import(command) => import::run(&common, &command),
         Command::Serve { while_needed } => serve::run(&common, while_needed),
         Command::Run(arguments) => serve::block_on_one(run::run(&common, arguments)).map(|code| status = code),
         Command::List(arguments) => serve::block_on_one(list::run(&common, arguments)).map(|code| status = code),

@@ -11,7 +11,7 @@ mod condition;
 mod digest;
 mod format;
 mod graphql;
-mod guess;
+pub(crate) mod guess;
 pub(crate) mod json;
 pub(crate) mod link;
 mod lists;
@@ -25,8 +25,8 @@ mod route;
 mod rule;
 mod scope;
 mod selector;
-mod signs;
-mod stray;
+pub(crate) mod signs;
+pub(crate) mod stray;
 mod urls;
 
 pub(crate) use actions::Intent;
@@ -43,7 +43,7 @@ pub(crate) use page::{Extras, Reader};
 pub(crate) use request::{Malformed, Parameter, Request, is_form};
 pub(crate) use route::{Path, Route};
 pub(crate) use rule::{Duplicates, Habits, Numbering, Rule};
-pub(crate) use scope::{Scope, WITHHELD};
+pub(crate) use scope::{Scope, WITHHELD, letters};
 pub(crate) use selector::Pointer;
 pub(crate) use urls::find_urls;
 

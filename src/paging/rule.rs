@@ -15,7 +15,7 @@ use super::{BaseUrl, Digest, Format, Route};
 use crate::budget::TraversalTable;
 use crate::several::Several;
 
-/// See `docs/policy.md` for the meaning of each key.
+/// See `docs/lists.md` for the meaning of each key.
 #[derive(Clone, Debug, Default, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {

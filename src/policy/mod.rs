@@ -5,6 +5,10 @@ mod credential;
 mod file;
 mod mistake;
 mod network;
+pub(crate) mod openapi;
+mod openapi_document;
+mod openapi_fields;
+mod openapi_rule;
 mod pasted;
 mod profile;
 mod secret;
@@ -282,8 +286,10 @@ fn admin(table: file::Admin, text: &Text) -> Result<Admin, Mistake> {
         None => (std::net::Ipv4Addr::LOCALHOST, 0).into(),
         Some((_, Listen::Plain(address))) => address,
         Some((span, _)) => {
-            return Err(text
-                .mistake(span, "the admin listener takes plain HTTP on a TCP address\nwrite it like `127.0.0.1:8788`"));
+            return Err(text.mistake(
+                span,
+                "the admin listener takes plain HTTP on a TCP address\nwrite it like `127.0.0.1:8788`",
+            ));
         }
     };
     Ok(Admin { listen, token: table.token.map(|token| Source::new(token, text)) })

@@ -29,6 +29,7 @@ mod framing;
 mod graphql;
 mod guesses;
 mod identity;
+mod import;
 mod journal;
 mod links;
 mod listeners;

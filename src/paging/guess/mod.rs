@@ -20,14 +20,14 @@ use super::stray::{is_first_number, is_position};
 use super::{Digest, Key, Lists, Position, Request, Rule, signs};
 use crate::several::Several;
 
-const RECORDS: &[&str] = &[
+pub(crate) const RECORDS: &[&str] = &[
     "data", "items", "results", "records", "value", "values", "entries", "elements", "objects", "rows", "content",
     "hits",
 ];
-const IDS: [&str; 4] = ["id", "uuid", "_id", "Id"];
-const SIZES: &[&str] = &["limit", "perpage", "pagesize", "pagelimit", "maxresults", "maxitems", "top"];
-const PAGES: &[&str] = &["page", "pagenumber", "pageno", "pagenum", "pageindex", "pg"];
-const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex", "startrow"];
+pub(crate) const IDS: [&str; 4] = ["id", "uuid", "_id", "Id"];
+pub(crate) const SIZES: &[&str] = &["limit", "perpage", "pagesize", "pagelimit", "maxresults", "maxitems", "top"];
+pub(crate) const PAGES: &[&str] = &["page", "pagenumber", "pageno", "pagenum", "pageindex", "pg"];
+pub(crate) const OFFSETS: &[&str] = &["offset", "pageoffset", "skip", "startat", "startindex", "startrow"];
 const RECORD_CURSORS: &[&str] = &["afterid", "beforeid", "fromid", "lastid", "maxid", "sinceid", "startid", "startkey"];
 /// Names that are as often filters. They are positions only on a known list, and with a small number.
 const VAGUE: &[&str] = &["p", "from", "start"];
