@@ -66,6 +66,7 @@ fn from_xml(body: &[u8]) -> Option<Vec<u8>> {
                     (false, _) => json.push(b'}'),
                 }
                 (depth, childless) = (depth.checked_sub(1)?, false);
+                while depth > 0 && copy_leaf(reader.get_mut(), &mut json).is_some() {}
             }
             Event::Text(part) if childless => text.push_str(&part),
             Event::CData(part) => text.push_str(&part),
@@ -78,6 +79,21 @@ fn from_xml(body: &[u8]) -> Option<Vec<u8>> {
             _ => {}
         }
     }
+}
+
+/// Moves a `<name>text</name>` that needs no decoding from the front of `xml` to `json`, as a further member.
+/// Such elements are most of a page, and cost four times as much when taken as three events.
+fn copy_leaf(xml: &mut &[u8], json: &mut Vec<u8>) -> Option<()> {
+    let rest = xml.trim_ascii_start().strip_prefix(b"<")?;
+    let (name, rest) = rest.split_at(rest.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?);
+    let rest = rest.strip_prefix(b">")?;
+    let (text, rest) = rest.split_at(memchr::memchr2(b'<', b'&', rest)?);
+    *xml = rest.strip_prefix(b"</")?.strip_prefix(name)?.strip_prefix(b">")?;
+    json.extend_from_slice(b",\"");
+    json.extend_from_slice(name);
+    json.extend_from_slice(b"\":");
+    quote(text, json);
+    Some(())
 }
 
 /// The message that answers the request. Notifications and the server's own requests may come before it.
@@ -110,6 +126,24 @@ mod tests {
         let xml =
             br#"<?xml version="1.0"?><r xmlns="n"> <a><s:k x="1">t&amp;&#49;"</s:k></a> <a/><b><![CDATA[<]]></b></r>"#;
         assert_eq!(from_xml(xml).unwrap(), br#"{"a":{"k":"t&1\""},"a":"","b":"<"}"#);
+    }
+
+    #[test]
+    fn an_element_reads_the_same_wherever_it_stands() {
+        for (element, member) in [
+            ("<k>\"é\\\n</k>", r#""k":"\"é\\\u000a""#),
+            ("\n <k></k>", r#""k":"""#),
+            ("<k>a&lt;b</k>", r#""k":"a<b""#),
+            ("<k>a<!-- </k> -->b</k >", r#""k":"ab""#),
+            ("<k><k>1</k></k>", r#""k":{"k":"1"}"#),
+            ("<s:k>1</s:k>", r#""k":"1""#),
+        ] {
+            let json = from_xml(format!("<r>{element}{element}</r>").as_bytes()).unwrap();
+            assert_eq!(str::from_utf8(&json).unwrap(), format!("{{{member},{member}}}"));
+        }
+        for xml in ["<r><a/><k>1</kk></r>", "<r><a/><k>1</k>", "<r></r><k>1</k>"] {
+            assert_eq!(from_xml(xml.as_bytes()), None, "{xml}");
+        }
     }
 
     #[test]

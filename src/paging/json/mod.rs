@@ -195,7 +195,10 @@ impl<'a> Node<'a> {
 pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     let mut rest = text;
-    while let Some(at) = rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20)) {
+    let is_special = |&byte: &u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
+    // Few texts need an escape, and a search that never stops early is one that the compiler can vectorise.
+    let any = text.iter().fold(false, |any, byte| any | is_special(byte));
+    while any && let Some(at) = rest.iter().position(is_special) {
         out.extend_from_slice(&rest[..at]);
         match rest[at] {
             byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
