@@ -13,6 +13,7 @@ mod credential;
 mod demo;
 mod files;
 mod ledger;
+mod mcp;
 mod paging;
 mod policy;
 mod proxy;

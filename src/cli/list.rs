@@ -13,7 +13,9 @@ use crate::text::{Visible, counted};
 use crate::walker::{Client, Fields, Match, Walk};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if the list is complete or the match was found, 3 if not, 1 on an error.")]
+#[command(
+    after_help = "Exit status: 0 if the list is complete or the match was found; 3 if not, or if --confirm finds a difference; 1 on an error."
+)]
 pub(super) struct Arguments {
     /// /NAME/PATH?QUERY of page one
     path: String,
@@ -53,43 +55,53 @@ pub(super) async fn run(common: &Common, arguments: Arguments) -> Result<ExitCod
     };
     let list = async |client: Client| {
         let mut walk = client.walk(first.clone(), arguments.confirm);
-        let (ids, found) =
-            scan(&mut walk, &arguments, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock())).await?;
+        let seen = scan(&mut walk, &arguments, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock())).await?;
+        let mut notes = Vec::new();
         let mut agrees = true;
         if arguments.confirm && walk.is_complete() {
-            walk = client.walk(first, true);
-            let (again, _) = scan(&mut walk, &arguments, &mut io::sink()).await?;
-            ids.difference(&again)
-                .filter(|_| walk.is_complete())
-                .for_each(|id| eprintln!("Only in the first scan: {}", Visible(id)));
-            again.difference(&ids).for_each(|id| eprintln!("Only in the second scan: {}", Visible(id)));
-            agrees = ids == again;
+            // Two scans without ids would always agree.
+            agrees = seen.ids.len() as u64 == walk.records;
+            if agrees {
+                walk = client.walk(first, true);
+                let again = scan(&mut walk, &arguments, &mut io::sink()).await?.ids;
+                let gone = seen.ids.difference(&again).filter(|_| walk.is_complete());
+                notes.extend(gone.map(|id| format!("Only in the first scan: {id}")));
+                notes.extend(again.difference(&seen.ids).map(|id| format!("Only in the second scan: {id}")));
+                agrees = seen.ids == again && again.len() as u64 == walk.records;
+            } else {
+                notes.push("Not confirmed: that needs an id on every record. Give the list's rule an `id`.".into());
+            }
         }
-        walk.refusal.iter().for_each(|message| eprintln!("{}", Visible(message)));
+        notes.extend(walk.note.clone());
+        if arguments.first.is_some() && !seen.found {
+            let place = if walk.is_complete() { "the whole list" } else { "the part that was seen" };
+            let hint = if seen.has_field || walk.records == 0 { "" } else { " No record has that field at all." };
+            notes.push(format!("No match in {place}.{hint}"));
+        }
         let report = client.report(Some(&walk.verdict.traversal), common.json).await?;
-        eprint!("{report}");
-        if arguments.first.is_some() && !found {
-            eprintln!(
-                "No match {}.",
-                if walk.is_complete() { "in the whole list" } else { "in the part that was seen" }
-            );
-        }
-        Ok(if found || (walk.is_complete() && agrees) { ExitCode::SUCCESS } else { INCOMPLETE.into() })
+        let mut err = io::stderr().lock();
+        writeln!(err, "{}", report.trim_end())?;
+        notes.iter().try_for_each(|note| writeln!(err, "{}", Visible(note)))?;
+        Ok(if seen.found || (walk.is_complete() && agrees) { ExitCode::SUCCESS } else { INCOMPLETE.into() })
     };
     lease::as_agent(&common.policy, arguments.agent.clone(), list).await
 }
 
-/// Writes the records as they come. Returns the ids, and whether the match was found.
-async fn scan(
-    walk: &mut Walk<'_>,
-    arguments: &Arguments,
-    out: &mut impl Write,
-) -> Result<(BTreeSet<String>, bool), Box<dyn Error>> {
+#[derive(Default)]
+struct Scan {
+    ids: BTreeSet<String>,
+    /// Whether a record fits `--first`, and whether any has its field.
+    found: bool,
+    has_field: bool,
+}
+
+/// Writes the records as they come.
+async fn scan(walk: &mut Walk<'_>, arguments: &Arguments, out: &mut impl Write) -> Result<Scan, Box<dyn Error>> {
     // Nobody knows a list's length beforehand, so the bar shows the budget.
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("{bar:30} {pos} of at most {len} pages, {msg}")?);
     let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
-    let (mut ids, mut count) = (BTreeSet::new(), 0);
+    let mut seen = Scan::default();
     while let Some(page) = walk.page().await? {
         let found = arguments.first.as_ref().map(|wanted| (wanted, page.records().find(|record| wanted.fits(record))));
         let mut chosen = page
@@ -104,13 +116,14 @@ async fn scan(
         })?;
         if let Some((wanted, Some(_))) = found {
             walk.stop(&format!("a record has {}", wanted.text)).await?;
-            return Ok((ids, true));
+            return Ok(Scan { found: true, ..seen });
         }
-        count += memchr::memchr_iter(b'\n', &page.lines).count() as u64;
+        seen.has_field =
+            seen.has_field || found.is_some_and(|(wanted, _)| page.records().any(|record| wanted.applies_to(record)));
         bar.set_length((bar.position() + 1).saturating_add(page.pages_left));
-        bar.set_message(counted(count, "record"));
+        bar.set_message(counted(walk.records, "record"));
         bar.inc(1);
-        ids.extend(page.ids.iter().cloned());
+        seen.ids.extend(page.ids.iter().cloned());
     }
-    Ok((ids, false))
+    Ok(seen)
 }

@@ -88,6 +88,12 @@ enum Command {
     Run(run::Arguments),
     /// Walk a list: records to standard output as JSON Lines, the report to standard error
     List(list::Arguments),
+    /// Offer `list`, `find`, `fetch` and `report` to an MCP client, on standard input and output
+    Mcp {
+        /// Whose contract to work under [default: the run in PAGEWARDEN_TOKEN, else the only agent's]
+        #[arg(long)]
+        agent: Option<String>,
+    },
     #[command(flatten)]
     Control(control::Command),
     /// Keep secrets in the encrypted vault
@@ -115,6 +121,7 @@ pub fn main() -> ExitCode {
         Command::Serve { while_needed } => serve::run(&common, while_needed),
         Command::Run(arguments) => serve::block_on_one(run::run(&common, arguments)).map(|code| status = code),
         Command::List(arguments) => serve::block_on_one(list::run(&common, arguments)).map(|code| status = code),
+        Command::Mcp { agent } => serve::block_on_one(lease::as_agent(&common.policy, agent, crate::mcp::serve)),
         Command::Control(command) => serve::block_on_one(control::run(&common, command)),
         Command::Secret(command) => secret::run(&common, &command),
         Command::Env => env::print_variables(&common),

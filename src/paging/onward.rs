@@ -130,7 +130,10 @@ impl Reader<'_> {
             _ if self.is_escaped(response) == Ok(true) => {
                 String::from_utf8_lossy(&Parameter::decode(&value.text())).into()
             }
-            Value::Json(node) => as_json(node).unwrap_or_default(),
+            // A number that parsing would round goes on as its digits.
+            Value::Json(node) => as_json(node)
+                .filter(|json: &Json| !json.is_f64() || json.to_string().as_bytes() == &*value.text())
+                .unwrap_or_else(|| text(value).into()),
             Value::Text(_) => text(value).into(),
         }
     }

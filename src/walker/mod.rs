@@ -23,6 +23,12 @@ use crate::paging::{Heading, Step};
 /// Above the proxy's own default limit for a page.
 const LARGEST: usize = 256 << 20;
 
+const NO_WAY_ON: &str = "The list has more pages, but the request for the next cannot be worked out. That is so for \
+    every GraphQL query: page it with a client of your own, or ask for a larger page.";
+const ELSEWHERE: &str = "pages_read_elsewhere";
+const READ_ELSEWHERE: &str = "These records are not the whole list: some pages went to other calls of this run. \
+    Walk the list again from page one.";
+
 /// Calls a proxy under one token.
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -45,6 +51,10 @@ pub(crate) enum Error {
         "this is not a list that the proxy knows how to page (the API answered {0}); `pagewarden explain` shows what it makes of the path"
     )]
     NotAList(http::StatusCode),
+    #[error("the API answered {0} in place of page one")]
+    Failed(http::StatusCode),
+    #[error("this request reads several lists at once; ask for one at a time")]
+    SeveralLists,
 }
 
 /// What the proxy said of a walk's latest page.
@@ -71,8 +81,11 @@ pub(crate) struct Walk<'a> {
     mount: String,
     next: Option<Step>,
     pub(crate) verdict: Verdict,
-    /// The proxy's explanation, if it ended the walk with a refusal.
-    pub(crate) refusal: Option<String>,
+    /// What this walk was handed, which may be less than its traversal has seen.
+    pub(crate) pages: u64,
+    pub(crate) records: u64,
+    /// Why the walk ended, where the verdict does not tell it all.
+    pub(crate) note: Option<String>,
 }
 
 impl Client {
@@ -88,7 +101,9 @@ impl Client {
 
     /// `step.target` starts with the upstream's name.
     pub(crate) async fn send(&self, step: &Step) -> Result<Response<Bytes>, Error> {
-        let mut request = Request::builder().method(&*step.method).uri(format!("{}{}", self.url, step.target));
+        // Without the slash, a target could run on into the proxy's host name.
+        let uri = format!("{}/{}", self.url, step.target.trim_start_matches('/'));
+        let mut request = Request::builder().method(&*step.method).uri(uri);
         let kind = if step.body.trim_start().starts_with(['{', '[']) {
             "application/json"
         } else {
@@ -100,7 +115,11 @@ impl Client {
         for (name, value) in defaults.filter(|(name, _)| !step.headers.keys().any(|own| name == own.as_str())) {
             request = request.header(name, value);
         }
-        let request = step.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = step
+            .headers
+            .iter()
+            .filter(|(name, _)| AUTHORIZATION != name.as_str())
+            .fold(request, |request, (name, value)| request.header(name, value));
         let request = request
             .header(AUTHORIZATION, format!("Bearer {}", self.token))
             .body(step.body.clone())
@@ -123,7 +142,9 @@ impl Client {
             mount: mount.to_owned(),
             next: Some(Step { target: rest.to_owned(), ..first }),
             verdict: Verdict::default(),
-            refusal: None,
+            pages: 0,
+            records: 0,
+            note: None,
         }
     }
 
@@ -160,20 +181,42 @@ impl Walk<'_> {
             let Some(end) =
                 memchr::memchr(b'\n', response.body()).filter(|_| header(&response, "pagewarden-walk").is_some())
             else {
-                self.refusal = refusal;
-                // A first page that the API rejects leaves no traversal to report on.
-                let is_void = header(&response, "pagewarden-seen").is_some_and(|seen| seen.starts_with("pages=0,"))
-                    && self.refusal.is_none();
-                return if is_void { Err(Error::NotAList(response.status())) } else { Ok(None) };
+                return self.end_without_records(&response, refusal).map(|()| None);
             };
             let Heading { next, ids } = serde_json::from_slice(&response.body()[..end]).map_err(|_| Error::Broken)?;
+            let lines = response.body().slice(end + 1..);
+            self.pages += 1;
+            self.records += memchr::memchr_iter(b'\n', &lines).count() as u64;
+            let goes_on = self.verdict.next == "continue";
             self.next = next
-                .filter(|_| self.verdict.next == "continue")
+                .filter(|_| goes_on)
                 .map(|next| Step { headers: step.headers.into_iter().chain(next.headers).collect(), ..next });
+            if goes_on && self.next.is_none() {
+                self.note = Some(NO_WAY_ON.into());
+            }
+            // The verdict is the run's, whose other calls may have read some of the pages.
+            if self.is_complete() && seen(&response, "records") > Some(self.records) {
+                self.verdict.doubt(ELSEWHERE);
+                self.note = Some(READ_ELSEWHERE.into());
+            }
             let left = header(&response, "pagewarden-remaining")
                 .and_then(|left| left.strip_prefix("pages=")?.split(',').next()?.parse().ok());
-            return Ok(Some(Page { lines: response.body().slice(end + 1..), ids, pages_left: left.unwrap_or(0) }));
+            return Ok(Some(Page { lines, ids, pages_left: left.unwrap_or(0) }));
         }
+    }
+
+    fn end_without_records(&mut self, response: &Response<Bytes>, refusal: Option<String>) -> Result<(), Error> {
+        let status = response.status();
+        if self.is_complete() || self.verdict.next == "continue" {
+            self.verdict.doubt("unreadable_page");
+            return Err(Error::SeveralLists);
+        }
+        // A first page that the API rejects leaves no traversal to report on.
+        if refusal.is_none() && seen(response, "pages") == Some(0) {
+            return Err(Error::Failed(status));
+        }
+        self.note = refusal.or_else(|| Some(format!("The API's last answer, {status}, was not a page.")));
+        Ok(())
     }
 
     /// Ends the walk early, and has its report say why.
@@ -194,7 +237,7 @@ impl Walk<'_> {
     }
 
     pub(crate) fn is_complete(&self) -> bool {
-        self.verdict.completion == "complete"
+        self.verdict.is_complete()
     }
 }
 
@@ -206,6 +249,19 @@ impl Page {
 }
 
 impl Verdict {
+    pub(crate) fn is_complete(&self) -> bool {
+        self.completion == "complete"
+    }
+
+    pub(crate) fn is_from_elsewhere(&self) -> bool {
+        self.reason == ELSEWHERE
+    }
+
+    /// For when less reached the reader than the proxy has sent.
+    pub(crate) fn doubt(&mut self, reason: &str) {
+        (self.completion, self.reason) = ("partial".into(), reason.into());
+    }
+
     pub(crate) fn of<B>(response: &Response<B>) -> Option<Self> {
         let stamp = |name| header(response, name).map(str::to_owned);
         Some(Self {
@@ -219,6 +275,12 @@ impl Verdict {
 
 pub(crate) fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
+}
+
+/// One count of `Pagewarden-Seen`.
+pub(crate) fn seen<B>(response: &Response<B>, name: &str) -> Option<u64> {
+    let mut counts = header(response, "pagewarden-seen")?.split(", ");
+    counts.find_map(|count| count.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }
 
 /// The proxy's explanation, if it answered in place of the API. `Warning` has it whatever shape the body has.

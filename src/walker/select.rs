@@ -50,11 +50,20 @@ impl FromStr for Match {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, value) = text.split_once('=').ok_or("write it like `state=open` or `user.login=ada`")?;
-        Ok(Self { text: text.to_owned(), field: field(name)?, value: value.to_owned() })
+        Self::new(name, value)
     }
 }
 
 impl Match {
+    pub(crate) fn new(name: &str, value: &str) -> Result<Self, String> {
+        Ok(Self { text: format!("{name}={value}"), field: field(name)?, value: value.to_owned() })
+    }
+
+    /// Whether the record has the field at all. A misspelt name must not pass for a search that found nothing.
+    pub(crate) fn applies_to(&self, record: &[u8]) -> bool {
+        Document::parse(record).is_some_and(|document| self.field.first(document.root()).is_some())
+    }
+
     pub(crate) fn fits(&self, record: &[u8]) -> bool {
         Document::parse(record).is_some_and(|document| {
             self.field.first(document.root()).is_some_and(|value| *value.text() == *self.value.as_bytes())

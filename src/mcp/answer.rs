@@ -1,0 +1,88 @@
+//! A tool's result. Clients show a model the text or the structured content, so each holds everything.
+
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Map, Value, json};
+
+use crate::text::counted;
+use crate::walker::Verdict;
+
+pub(super) struct Answer {
+    statement: String,
+    members: Map<String, Value>,
+    /// What follows the statement in the text.
+    data: String,
+    pub(super) is_error: bool,
+}
+
+impl Answer {
+    pub(super) fn new(statement: String) -> Self {
+        Self { statement, members: Map::new(), data: String::new(), is_error: false }
+    }
+
+    pub(super) fn failure(cause: &str) -> Self {
+        Self { is_error: true, ..Self::new(format!("Nothing was read: {cause}")) }.with("complete", false)
+    }
+
+    pub(super) fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.members.insert(name.to_owned(), value.into());
+        self
+    }
+
+    pub(super) fn verdict(self, verdict: &Verdict) -> Self {
+        self.with("complete", verdict.is_complete())
+            .with("completion", &*verdict.completion)
+            .with("reason", &*verdict.reason)
+            .with("traversal", &*verdict.traversal)
+    }
+
+    pub(super) fn data(self, name: &str, value: impl Into<Value>, text: String) -> Self {
+        Self { data: text, ..self.with(name, value) }
+    }
+
+    pub(super) fn records(self, lines: &[String]) -> Self {
+        self.data("records", lines.iter().map(|line| exact(line)).collect::<Vec<_>>(), lines.join("\n"))
+    }
+}
+
+impl From<Answer> for CallToolResult {
+    fn from(Answer { statement, members, data, is_error }: Answer) -> Self {
+        let text = if data.is_empty() { statement.clone() } else { format!("{statement}\n\n{data}") };
+        let mut result = Self::success(vec![ContentBlock::text(text)]);
+        let members = [("statement".to_owned(), json!(statement))].into_iter().chain(members);
+        (result.structured_content, result.is_error) = (Some(members.collect()), Some(is_error));
+        result
+    }
+}
+
+/// "487 records from the first 10 pages; the list is incomplete (page budget)."
+pub(super) fn boundary(records: u64, pages: u64, verdict: &Verdict) -> String {
+    let (records, counted_pages) = (counted(records, "record"), counted(pages, "page"));
+    let span = match pages {
+        _ if verdict.completion != "partial" || verdict.is_from_elsewhere() => counted_pages,
+        0 => counted_pages,
+        1 => "the first page".to_owned(),
+        _ => format!("the first {counted_pages}"),
+    };
+    format!("{records} from {span}; {}.", standing(verdict))
+}
+
+pub(super) fn standing(verdict: &Verdict) -> String {
+    let reason = verdict.reason.replace('_', " ");
+    match &*verdict.completion {
+        "complete" => "the list is complete".to_owned(),
+        "partial" => format!("the list is incomplete ({reason})"),
+        _ => format!("the list may be incomplete ({reason})"),
+    }
+}
+
+/// A record as JSON or, if parsing would round one of its numbers, as the string that spells it.
+fn exact(line: &str) -> Value {
+    let mut long = line.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|digits| digits.len() > 16).peekable();
+    let parsed = serde_json::from_str::<Value>(line).ok().filter(|value| {
+        long.peek().is_none() || {
+            let spelt = value.to_string();
+            long.all(|digits| spelt.contains(digits))
+        }
+    });
+    parsed.unwrap_or_else(|| line.into())
+}

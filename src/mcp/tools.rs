@@ -1,0 +1,208 @@
+//! What the four tools do.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::answer::{Answer, boundary, standing};
+use super::arguments::{self, DEFAULT_BYTES, Fetch, Find, List, Report};
+use crate::text::{Visible, counted};
+use crate::walker::{self, Client, Fields, Match, Page, Verdict, Walk};
+
+/// The reason for a list of which the proxy sent more than the model was shown.
+const CUT: &str = "result_cut";
+
+pub(super) struct Tools {
+    client: Client,
+    /// Traversals of which something was held back. The run's budget bounds their number.
+    cut: Mutex<HashSet<String>>,
+}
+
+impl Tools {
+    pub(super) fn new(client: Client) -> Self {
+        Self { client, cut: Mutex::default() }
+    }
+
+    pub(super) async fn list(&self, List { path, fields, body, headers, max_bytes }: List) -> Result<Answer, String> {
+        let (fields, limit) = (arguments::fields(fields)?, arguments::room(max_bytes));
+        let mut walk = self.client.walk(arguments::step(path, headers, body), false);
+        let (mut lines, mut used) = (Vec::new(), 0);
+        while used <= limit
+            && let Some(page) = next_page(&mut walk).await?
+        {
+            lines.extend(page.records().map(|record| line(record, fields.as_ref())).take_while(|line| {
+                used += line.len() + 1;
+                used <= limit
+            }));
+        }
+        let (shown, is_cut) = (lines.len() as u64, used > limit);
+        if is_cut {
+            let finding = format!("the result was cut: {shown} of {} records shown", walk.records);
+            self.hold_back(&mut walk, &finding).await;
+            walk.note = Some(format!(
+                "This result was cut at {limit} bytes, which left out {} of those received and any later pages. \
+                 Name fewer `fields`, narrow the query, or raise `max_bytes`.",
+                counted(walk.records - shown, "record")
+            ));
+        }
+        let answer = Answer::new(noted(boundary(shown, walk.pages, &walk.verdict), &walk)).verdict(&walk.verdict);
+        Ok(answer.with("cut", is_cut).with("pages", walk.pages).with("count", shown).records(&lines))
+    }
+
+    pub(super) async fn find(&self, find: Find) -> Result<Answer, String> {
+        let (fields, limit) = (arguments::fields(find.fields)?, arguments::room(find.max_bytes));
+        let wanted = Match::new(&find.field, &arguments::text(find.value))?;
+        let mut walk = self.client.walk(arguments::step(find.path, find.headers, find.body), false);
+        let mut has_field = false;
+        while let Some(page) = next_page(&mut walk).await? {
+            has_field = has_field || page.records().any(|record| wanted.applies_to(record));
+            let Some(record) = page.records().find(|record| wanted.fits(record)) else { continue };
+            let record = line(record, fields.as_ref());
+            self.hold_back(&mut walk, &format!("a record has {}", wanted.text)).await;
+            walk.verdict.doubt("first_match");
+            let mut statement =
+                format!("Found a match on page {}; the search stopped there, so others may match too.", walk.pages);
+            let is_cut = record.len() > limit;
+            if is_cut {
+                statement += &format!(" The record was cut from this result: it is over {limit} bytes. Name `fields`.");
+            }
+            let answer = Answer::new(statement).verdict(&walk.verdict).with("found", true).with("cut", is_cut);
+            return Ok(answer.with("pages", walk.pages).records(&Vec::from_iter((!is_cut).then_some(record))));
+        }
+        let meaning = if walk.is_complete() {
+            "The whole list was searched."
+        } else {
+            "The whole list was not searched, so a match may exist."
+        };
+        let mut statement = format!("No match in {} {meaning}", boundary(walk.records, walk.pages, &walk.verdict));
+        if !has_field && walk.records > 0 {
+            statement += " None of these records has that field at all; check its name.";
+        }
+        let answer = Answer::new(noted(statement, &walk)).verdict(&walk.verdict).with("found", false);
+        Ok(answer.with("cut", false).with("pages", walk.pages).with("searched", walk.records).records(&[]))
+    }
+
+    pub(super) async fn fetch(&self, Fetch { path, headers, max_bytes }: Fetch) -> Result<Answer, String> {
+        let response =
+            self.client.send(&arguments::step(path, headers, None)).await.map_err(|error| error.to_string())?;
+        if let Some(refusal) = walker::refusal(&response) {
+            return Err(refusal);
+        }
+        let (status, whole) = (response.status(), String::from_utf8_lossy(response.body()));
+        let body = &whole[..whole.floor_char_boundary(arguments::room(max_bytes))];
+        let is_cut = body.len() < whole.len();
+        let mut verdict = Verdict::of(&response);
+        if let Some(verdict) = &mut verdict {
+            let mut cut = self.cut.lock();
+            cut.extend(is_cut.then(|| verdict.traversal.clone()));
+            if is_cut || (verdict.is_complete() && cut.contains(&verdict.traversal)) {
+                verdict.doubt(CUT);
+            }
+        }
+        let mut statement = match &verdict {
+            Some(verdict) if status.is_success() => format!(
+                "This is one page of a list, of which {} in {} have been fetched; {}.{}",
+                counted(walker::seen(&response, "records").unwrap_or(0), "record"),
+                counted(walker::seen(&response, "pages").unwrap_or(0), "page"),
+                standing(verdict),
+                if verdict.is_complete() { "" } else { " Use `list` to read it." }
+            ),
+            Some(verdict) => format!("The API answered {status} in place of a page; {}.", standing(verdict)),
+            None => format!("The API answered {status}. This was not recognised as a page of a list."),
+        };
+        if is_cut {
+            statement += &format!(" The body was cut: these are the first {} of {} bytes.", body.len(), whole.len());
+        }
+        let mut answer = verdict.iter().fold(Answer::new(statement), Answer::verdict);
+        answer.is_error = status.is_client_error() || status.is_server_error();
+        let answer = answer.with("status", status.as_u16()).with("is_page", verdict.is_some() && status.is_success());
+        Ok(answer.with("cut", is_cut).data("body", body, body.to_owned()))
+    }
+
+    pub(super) async fn report(&self, Report { traversal }: Report) -> Result<Answer, String> {
+        if traversal.as_ref().is_some_and(|id| !id.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+            return Err("that is not the `traversal` of a result".into());
+        }
+        let text = self.client.report(traversal.as_deref(), true).await.map_err(|error| error.to_string())?;
+        let whole: Value = serde_json::from_str(&text).map_err(|_| "the proxy's report cannot be read")?;
+        let reports = whole["traversals"].as_array().map_or(std::slice::from_ref(&whole), Vec::as_slice);
+        let mut reports: Vec<_> = reports.iter().map(|report| self.summary(report)).collect();
+        // What is incomplete comes first, so that it is the last to be cut.
+        reports.sort_by_key(|(is_complete, ..)| *is_complete);
+        let (all, incomplete) = (reports.len(), reports.iter().filter(|(is_complete, ..)| !is_complete).count());
+        let mut used = 0;
+        let fitting = reports.into_iter().map(|(_, line, summary)| (line, summary)).take_while(|(_, summary)| {
+            used += summary.to_string().len();
+            used <= DEFAULT_BYTES
+        });
+        let (lines, summaries): (Vec<_>, Vec<_>) = fitting.unzip();
+        let (lists, is_cut) = (counted(all as u64, "list"), lines.len() < all);
+        let mut statement = match (all, incomplete) {
+            (0, _) => "No list has been read.".to_owned(),
+            (_, 0) if !is_cut => format!("{lists} read, all complete."),
+            _ => format!("{lists} read, {incomplete} incomplete."),
+        };
+        if is_cut {
+            statement += &format!(" This report was cut to {} of them; ask for others by `traversal`.", lines.len());
+        }
+        let answer = Answer::new(statement).with("complete", all > 0 && incomplete == 0 && !is_cut);
+        Ok(answer.with("cut", is_cut).data("lists", summaries, lines.join("\n")))
+    }
+
+    /// Whether the list is complete, a line about it, and the same as data.
+    fn summary(&self, report: &Value) -> (bool, String, Value) {
+        let text = |name: &str| report[name].as_str().unwrap_or_default().to_owned();
+        let count = |name: &str| report[name].as_u64().unwrap_or(0);
+        let mut verdict = Verdict {
+            traversal: text("traversal"),
+            completion: text("completion"),
+            reason: text("reason"),
+            ..Verdict::default()
+        };
+        if self.cut.lock().contains(&verdict.traversal) {
+            verdict.doubt(CUT);
+        }
+        let line = format!(
+            "{} on {} ({}): fetched {}{}",
+            Visible(&text("scope")),
+            text("upstream"),
+            verdict.traversal,
+            boundary(count("records"), count("pages"), &verdict),
+            report["finding"].as_str().map(|finding| format!(" Finding: {}.", Visible(finding))).unwrap_or_default()
+        );
+        let mut summary = json!({"completion": verdict.completion, "reason": verdict.reason});
+        for name in ["traversal", "upstream", "scope", "pages", "records", "caveats", "finding", "actions"] {
+            summary[name] = report[name].clone();
+        }
+        (verdict.is_complete(), line, summary)
+    }
+
+    async fn hold_back(&self, walk: &mut Walk<'_>, finding: &str) {
+        self.cut.lock().insert(walk.verdict.traversal.clone());
+        walk.verdict.doubt(CUT);
+        // The records in hand are good even if the proxy cannot be told.
+        let _ = walk.stop(finding).await;
+    }
+}
+
+/// A failure after page one ends the walk, and keeps what it has read.
+async fn next_page(walk: &mut Walk<'_>) -> Result<Option<Page>, String> {
+    match walk.page().await {
+        Ok(page) => Ok(page),
+        Err(error) if walk.pages == 0 => Err(error.to_string()),
+        Err(error) => {
+            walk.verdict.doubt("interrupted");
+            walk.note = Some(format!("The walk broke off: {error}"));
+            Ok(None)
+        }
+    }
+}
+
+fn line(record: &[u8], fields: Option<&Fields>) -> String {
+    String::from_utf8_lossy(fields.map(|fields| fields.of(record)).as_deref().unwrap_or(record)).into_owned()
+}
+
+fn noted(statement: String, walk: &Walk<'_>) -> String {
+    walk.note.iter().fold(statement, |statement, note| format!("{statement} {}", Visible(note)))
+}
