@@ -133,6 +133,9 @@ class Site:
         subprocess.run(certificate.split(), cwd=self.folder, check=True, capture_output=True)
         return self._nginx(LOAD_CORE, self.port, UPSTREAM)
 
+    def another_upstream(self, port: int, body: str) -> AbstractContextManager[Server]:
+        return self._nginx(LOAD_CORE, port, body)
+
     def nginx(self, *, lua: bool) -> AbstractContextManager[Server]:
         return self._nginx(PROXY_CORE, free_port(), *((LUA, LUA_MODULES) if lua else (PLAIN,)))
 
