@@ -275,9 +275,9 @@ impl Calls {
         matching.any(|captures| holds(self.when.as_ref(), request, &captures) != Ok(false))
     }
 
-    /// The condition in words, if the request is on one of the routes and does not meet it.
-    pub(crate) fn unmet_by(&self, request: &Request<'_>) -> Option<String> {
-        let mut matching = self.route.iter().filter_map(|route| route.matches(request.method, &request.path));
+    /// The condition in words, if the request is on one of the routes under `method` and does not meet it.
+    pub(crate) fn unmet_by(&self, method: &Method, request: &Request<'_>) -> Option<String> {
+        let mut matching = self.route.iter().filter_map(|route| route.matches(method, &request.path));
         matching
             .any(|captures| holds(self.when.as_ref(), request, &captures) != Ok(true))
             .then(|| self.when.iter().map(Condition::to_string).collect())

@@ -28,9 +28,11 @@ impl Contract {
             && request.is_overridden_only_by(allows)
     }
 
-    /// The first requirement that a request does not meet, in words.
+    /// The first requirement that a request does not meet under any method that it asks to be taken as, in words.
     pub(crate) fn unmet(&self, request: &Request<'_>) -> Option<String> {
-        self.require.iter().find_map(|required| required.unmet_by(request))
+        let overrides = request.overrides().filter_map(|name| Method::from_bytes(&name.to_ascii_uppercase()).ok());
+        let mut methods = [request.method.clone()].into_iter().chain(overrides);
+        methods.find_map(|method| self.require.iter().find_map(|required| required.unmet_by(&method, request)))
     }
 
     pub(crate) fn depends_on_body(&self, request: &Request<'_>) -> bool {
