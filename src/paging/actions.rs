@@ -27,6 +27,13 @@ pub(super) struct Action {
     pub(super) same: Several<InRequest>,
 }
 
+impl Action {
+    /// Where a write says what it acts on.
+    pub(super) fn fields(&self) -> impl Iterator<Item = &InRequest> {
+        self.same.iter().chain([&self.target])
+    }
+}
+
 /// A write, read as one of a list's actions.
 #[derive(Debug)]
 pub(crate) struct Intent {
@@ -54,7 +61,7 @@ impl Lists {
             let targets = look(&action.target)
                 .ok()
                 .flatten()
-                .filter(|_| is_plain)
+                .filter(|_| is_plain && action.fields().all(|at| !is_contested(request, at, &captures)))
                 .and_then(|value| rule.targets(action, &value, key));
             let binding = rule.binding(number, request, &captures);
             (holds != Ok(false)).then(|| Intent {
@@ -125,6 +132,32 @@ impl Rule {
             )
         }
     }
+}
+
+/// Whether a server could read another value for this field. Many merge query, form and JSON into one set of
+/// parameters, ignore the letter case of names, or take `id[]` for `id`.
+fn is_contested(request: &Request<'_>, at: &InRequest, captures: &Captures<'_>) -> bool {
+    fn differs(node: Node<'_>, steps: &[String], own: Option<&[u8]>) -> bool {
+        let Some((step, rest)) = steps.split_first() else {
+            return Value::json(Some(node)).map(|value| value.text()).as_deref() != own;
+        };
+        let mut namesakes =
+            node.members().filter(|(name, _)| step == "*" || name.eq_ignore_ascii_case(step.as_bytes()));
+        namesakes.any(|(_, value)| differs(value, rest, own))
+    }
+    let steps = match at {
+        InRequest::Query(name) | InRequest::Form(name) => &[name.to_string()],
+        InRequest::Body(pointer) => pointer.steps(),
+        InRequest::Path(_) | InRequest::Header(_) => return false,
+    };
+    let own = request.look(at, captures).ok().flatten().map(|value| value.text());
+    let is_namesake = |field: &[u8]| {
+        let stem = field.split(|&byte| byte == b'[').next().unwrap_or_default();
+        matches!(steps, [name] if [field, stem].iter().any(|field| field.eq_ignore_ascii_case(name.as_bytes())))
+    };
+    let mut fields = request.query.iter().chain(&request.form).filter(|field| is_namesake(&field.name));
+    fields.any(|field| Some(field.value.as_deref().unwrap_or_default()) != own.as_deref())
+        || request.json.as_ref().is_some_and(|json| differs(json.root(), steps, own.as_deref()))
 }
 
 /// Keeps one record's `number` apart from another's equal `id`.

@@ -192,13 +192,18 @@ impl Lists {
             .iter()
             .flat_map(|rule| &rule.actions)
             .filter(|action| action.route.matches(request.method, &request.path).is_some());
+        // A body with fields of its own could contradict the query.
+        let is_json =
+            |kind: &http::HeaderValue| memchr::memmem::find(&kind.as_bytes().to_ascii_lowercase(), b"json").is_some();
+        let has_fields =
+            super::is_form(request.headers) || request.headers.get(http::header::CONTENT_TYPE).is_some_and(is_json);
         actions.any(|action| {
             reads_body(action.when.as_ref())
-                || action
-                    .same
-                    .iter()
-                    .chain([&action.target])
-                    .any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)))
+                || action.fields().any(|at| match at {
+                    InRequest::Body(_) | InRequest::Form(_) => true,
+                    InRequest::Query(_) => has_fields,
+                    InRequest::Path(_) | InRequest::Header(_) => false,
+                })
         })
     }
 
