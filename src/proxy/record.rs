@@ -2,6 +2,8 @@
 //!
 //! A call that cannot be put on record is not made.
 
+use std::sync::Arc;
+
 use super::call::{Call, Known, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
@@ -13,21 +15,22 @@ pub(super) async fn record(mut call: Box<Call>, next: Next<Box<Call>>) -> Result
     write(&call).map_err(|_| Fault::JOURNAL)?;
     let _under_way = call.write.take().map(|write| {
         let (write, permit) = *write;
+        let write = Arc::new(write);
         call.known.step(|run, _, _| {
             permit.basis.into_iter().for_each(|basis| run.note_action(&write, basis));
-            run.spoil(&write);
+            run.begin_write(&write);
         });
         UnderWay(call.known.clone(), write)
     });
     next.run(call).await
 }
 
-/// A write that has left. However it ends, it may have moved a list that was opened meanwhile.
-struct UnderWay(Known, Write);
+/// A write that has left. Until it ends, however that is, it may move a list that is being read.
+struct UnderWay(Known, Arc<Write>);
 
 impl Drop for UnderWay {
     fn drop(&mut self) {
-        self.0.step(|run, _, _| run.spoil(&self.1));
+        self.0.step(|run, _, _| run.end_write(&self.1));
     }
 }
 

@@ -149,24 +149,29 @@ impl Run {
         }
     }
 
-    /// Marks the unfinished walks that a write may move. It is called before the write and after it,
-    /// as a walk can begin while the write is on its way.
-    pub(crate) fn spoil(&mut self, write: &Write) {
-        let written = Path::parse(&write.scope.path);
-        for traversal in self
-            .traversals
-            .values_mut()
-            .filter(|traversal| traversal.about.upstream == write.upstream && !traversal.is_finished())
-        {
-            let below = written
-                .as_ref()
-                .zip(Path::parse(&traversal.about.scope.path))
-                .is_none_or(|(written, list)| written.is_under(&list));
-            let acts = write.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding));
-            // Until a page is on its way there is nothing to spoil.
-            let begun = traversal.spent.pages + traversal.spent.reserved > 0;
-            traversal.evidence.caveats.add(Reason::ChangedByRun, begun && (below || acts));
+    /// Marks the unfinished walks that a write may move. Until [`Self::end_write`], so is each that asks for a page.
+    pub(crate) fn begin_write(&mut self, write: &Arc<Write>) {
+        // Until a page is on its way there is nothing to spoil.
+        let begun =
+            self.traversals.values_mut().filter(|traversal| traversal.spent.pages + traversal.spent.reserved > 0);
+        begun.for_each(|traversal| write.spoil(traversal));
+        self.writing.push(Arc::clone(write));
+    }
+
+    pub(crate) fn end_write(&mut self, write: &Arc<Write>) {
+        self.writing.retain(|other| !Arc::ptr_eq(other, write));
+    }
+}
+
+impl Write {
+    pub(super) fn spoil(&self, traversal: &mut Traversal) {
+        if traversal.about.upstream != self.upstream || traversal.is_finished() {
+            return;
         }
+        let paths = Path::parse(&self.scope.path).zip(Path::parse(&traversal.about.scope.path));
+        let below = paths.is_none_or(|(written, list)| written.is_under(&list));
+        let acts = self.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding));
+        traversal.evidence.caveats.add(Reason::ChangedByRun, below || acts);
     }
 }
 

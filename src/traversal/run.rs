@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::allowance::Allowance;
 use super::index::Index;
 use super::walk::Traversal;
-use super::{About, Approval, Denial, Map, Next, Reason, Receipt, RunRemaining, Stamp, TraversalId};
+use super::{About, Approval, Denial, Map, Next, Reason, Receipt, RunRemaining, Stamp, TraversalId, Write};
 use crate::budget::{Lowering, RunBudget, TraversalBudget};
 use crate::clock::Time;
 use crate::paging::{Ask, Digest, Failure, Habits, LinkedPath, Outcome, Position};
@@ -26,6 +26,8 @@ pub(crate) struct Run {
     expiry: BTreeSet<(Time, TraversalId)>,
     opened: u64,
     pub(super) approvals: Vec<Approval>,
+    /// Writes that have left and are not answered yet.
+    pub(super) writing: Vec<Arc<Write>>,
     /// Queries that were forgotten while their report was not complete.
     forgotten_incomplete: u64,
 }
@@ -191,6 +193,7 @@ impl Run {
             ..allowance
         };
         wish.path.iter().for_each(|path| self.index.add_path(traversal.id, path));
+        self.writing.iter().for_each(|write| write.spoil(traversal));
         let is_probe = traversal.is_probe(position);
         traversal.probed |= is_probe;
         traversal.continued |= position != Position::First;
