@@ -20,7 +20,16 @@ pub(super) async fn authorise(mut call: Box<Call>, next: Next<Box<Call>>) -> Res
     if !call.is_read {
         call.write = Some(pass_gate(&call)?);
     }
-    next.run(call).await
+    let Some(approval) = call.write.as_ref().and_then(|write| write.1.approval.clone()) else {
+        return next.run(call).await;
+    };
+    let known = call.known.clone();
+    let result = next.run(call).await;
+    // No call leaves without its line in the journal.
+    if known.recorded.get().is_none() {
+        known.step(|run, _, _| run.return_approval(approval));
+    }
+    result
 }
 
 fn check_contract(call: &Call) -> Result<(), Fault> {

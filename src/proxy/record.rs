@@ -43,7 +43,11 @@ fn write(call: &Call) -> std::io::Result<()> {
         call: call.known.describe(Some(&about.upstream), &about.scope),
         write: !call.is_read,
         basis: call.write.as_ref().map(|write| write.1.basis),
-        approval: call.write.as_ref().and_then(|write| write.1.approval).map(ApprovalId),
+        approval: call
+            .write
+            .as_ref()
+            .and_then(|write| write.1.approval.as_ref())
+            .map(|approval| ApprovalId(approval.id)),
         traversal,
         page,
         page_size: ask.and_then(|ask| ask.size),

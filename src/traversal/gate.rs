@@ -45,7 +45,7 @@ pub(crate) struct Basis {
 pub(crate) struct Permit {
     pub(crate) basis: Option<Basis>,
     /// The approval that it used up.
-    pub(crate) approval: Option<u64>,
+    pub(crate) approval: Option<Approval>,
 }
 
 /// One request that waits for a person, or has been decided.
@@ -113,7 +113,7 @@ impl Run {
         bases.max_by_key(|(serial, basis)| (basis.strength(), *serial)).map(|(_, basis)| basis)
     }
 
-    fn take_approval(&mut self, asked: Approval, now: Time) -> Result<u64, Denial> {
+    fn take_approval(&mut self, asked: Approval, now: Time) -> Result<Approval, Denial> {
         self.approvals.retain(|approval| now < approval.since + approval.life);
         let Some(place) = self.approvals.iter().position(|approval| approval.request == asked.request) else {
             if self.waiting(now).count() >= WAITING {
@@ -123,10 +123,16 @@ impl Run {
             return Err(Denial::AwaitsApproval { id: asked.id });
         };
         match self.approvals[place] {
-            Approval { granted: Some(true), .. } => Ok(self.approvals.remove(place).id),
+            Approval { granted: Some(true), .. } => Ok(self.approvals.remove(place)),
             Approval { granted: Some(false), .. } => Err(Denial::Disapproved),
             Approval { granted: None, id, .. } => Err(Denial::AwaitsApproval { id }),
         }
+    }
+
+    /// For a write that took its approval and was then refused before it left.
+    pub(crate) fn return_approval(&mut self, approval: Approval) {
+        self.approvals.retain(|other| other.request != approval.request || other.granted.is_some());
+        self.approvals.push(approval);
     }
 
     pub(crate) fn waiting(&self, now: Time) -> impl Iterator<Item = &Approval> {
