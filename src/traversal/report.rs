@@ -51,7 +51,12 @@ impl Run {
     pub(crate) fn reports(&self, now: Time) -> Vec<Report> {
         let mut reported: Vec<_> = self.queries.keys().filter_map(|query| self.reported(*query)).collect();
         reported.sort_unstable_by_key(|traversal| traversal.serial);
-        reported.into_iter().filter_map(|traversal| self.report(traversal.id, now)).collect()
+        // A scan that checks the work must not hide what was done on the basis of the one before.
+        let report = |traversal: &Traversal| {
+            let actions = self.of_query(traversal.query).flat_map(actions).collect();
+            Some(Report { actions, ..self.report(traversal.id, now)? })
+        };
+        reported.into_iter().filter_map(report).collect()
     }
 
     /// The traversal that speaks for a query. A later look at page one does not hide a whole walk.
@@ -62,9 +67,6 @@ impl Run {
 
     fn describe(&self, traversal: &Traversal, now: Time) -> Report {
         let stamp = traversal.stamp(traversal.standing(now), now);
-        let unlisted = Some(traversal.action_count - traversal.actions.len())
-            .filter(|count| *count > 0)
-            .map(|count| format!("{count} more"));
         let complete = stamp.completion == Completion::Complete;
         Report {
             traversal: traversal.id,
@@ -81,7 +83,7 @@ impl Run {
             same_as_previous: traversal.agrees_with_baseline().filter(|_| complete),
             cursor: stamp.cursor.filter(|_| !traversal.is_finished()),
             finding: traversal.finding.clone(),
-            actions: traversal.actions.iter().cloned().chain(unlisted).collect(),
+            actions: actions(traversal).collect(),
             started: traversal.started,
             last_call: traversal.last_call,
             deadline: traversal.deadline(),
@@ -149,6 +151,13 @@ impl fmt::Display for Report {
             if self.actions.is_empty() { "none".to_owned() } else { self.actions.join("; ") }
         )
     }
+}
+
+fn actions(traversal: &Traversal) -> impl Iterator<Item = String> {
+    let unlisted = Some(traversal.action_count - traversal.actions.len())
+        .filter(|count| *count > 0)
+        .map(|count| format!("{count} more"));
+    traversal.actions.iter().cloned().chain(unlisted)
 }
 
 fn meaning(view: View) -> &'static str {
