@@ -27,9 +27,11 @@ pub(super) async fn guard(request: Identified, next: Next<Identified>) -> Result
 
 /// It ends in an error, so what was cut does not look whole.
 fn until_revoked(body: Stream, known: Known) -> Stream {
-    let watched = known.clone();
-    let frames = BodyStream::new(body).take_until(async move { watched.revocation().await });
-    let cut = stream::iter([known])
-        .filter_map(async |known| known.proxy.ledger.is_revoked(&known.run).then_some(Err(Fault::Revoked)));
-    StreamBody::new(frames.chain(cut)).boxed_unsync()
+    let frames = BodyStream::new(body).take_until(Box::pin(async move { known.revocation().await }));
+    // The ledger is not asked why the frames ended: by now the revocation may have been undone.
+    let frames = stream::unfold(frames, async |mut frames| {
+        let frame = frames.next().await;
+        Some((frame.or_else(|| frames.take_result().map(|()| Err(Fault::Revoked)))?, frames))
+    });
+    StreamBody::new(frames).boxed_unsync()
 }
