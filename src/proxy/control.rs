@@ -76,6 +76,8 @@ pub(crate) enum Refused {
     WhichAgent(String),
     #[error("there is no agent or run of that name; `pagewarden runs` lists the runs")]
     NoRun,
+    #[error("that run stays cut off while its agent is revoked; undo that first")]
+    AgentRevoked,
     #[error(
         "no run has that traversal; its id is in the `Pagewarden-Traversal` header and in `pagewarden runs --json`"
     )]
@@ -144,13 +146,17 @@ impl Proxy {
                 let agent = self.agent_named(Some(&name)).ok();
                 let concerned: Vec<_> = ids.filter(|id| *id.name == name || Some(id.agent) == agent).cloned().collect();
                 (agent.is_some() || !concerned.is_empty()).then_some(()).ok_or(Refused::NoRun)?;
+                let by_agent = |id: &RunId| self.ledger.is_revoked(&self.ledger.own_run(id.agent));
+                if undo && agent.is_none() && concerned.iter().any(by_agent) {
+                    return Err(Refused::AgentRevoked);
+                }
                 // To cut an agent off matters more than to have written that down.
-                self.ledger.set_revoked(&name, true);
                 record(&name, Change::Revoke { undo }).or_else(|error| if undo { Err(error) } else { Ok(()) })?;
                 self.ledger.set_revoked(&name, !undo);
                 (concerned, None)
             }
         };
+        let runs = if token.is_some() { self.ledger.runs() } else { runs };
         let until = |id: &RunId| {
             runs.binary_search_by(|(other, _)| other.name.cmp(&id.name)).ok().and_then(|place| runs[place].1)
         };
@@ -169,6 +175,8 @@ impl Proxy {
     fn view(&self, id: &RunId, until: Option<crate::clock::Time>) -> RunView {
         let revoked = self.ledger.is_revoked(id);
         self.ledger.step(id, |run, terms, now| {
+            // What has expired has no report, so it must be counted among the forgotten.
+            run.forget_expired(now);
             let (left, reports) = (run.remaining(terms, now), run.reports(now));
             RunView {
                 run: Arc::clone(&id.name),
