@@ -203,12 +203,11 @@ impl Keyring {
     }
 }
 
-/// For each secret of a policy that can be read without running anything: a test for text that holds it.
+/// For each secret of a policy that can be read: a test for text that holds it.
 pub(crate) fn secret_texts(policy: &Policy) -> Vec<impl Fn(&str) -> bool + use<>> {
     let vault = Vault::of(policy);
     let vault = vault::Reading(&vault, OnceCell::new());
-    let at_hand = policy.origins().filter(|origin| !matches!(origin, crate::policy::Origin::Command(_)));
-    let values = at_hand.flat_map(|origin| secret::fetch(origin, Shape::Lines, Some(&vault)));
+    let values = policy.origins().flat_map(|origin| secret::fetch(origin, Shape::Lines, Some(&vault)));
     values
         .map(|value| {
             move |text: &str| {
