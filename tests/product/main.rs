@@ -12,12 +12,14 @@
 
 mod rig;
 
+mod approvals;
 mod bodies;
 mod budgets;
 mod caveats;
 mod check;
 mod commands;
 mod connections;
+mod contracts;
 mod credentials;
 mod endpoints;
 mod ends;
@@ -36,10 +38,12 @@ mod listeners;
 mod loops;
 mod masking;
 mod non_lists;
+mod operator;
 mod outbound;
 mod positions;
 mod profiles;
 mod queries;
+mod run;
 mod shutdown;
 mod sources;
 mod stamps;
@@ -47,3 +51,4 @@ mod streaming;
 mod tokens;
 mod vault;
 mod websockets;
+mod writes;

@@ -1,0 +1,160 @@
+//! `pagewarden run` gives a command a token in place of the secrets, and reports what it saw.
+
+use std::fs::File;
+
+use crate::rig::*;
+
+/// Tells the test where to call, and ends when the file named `$0` appears or its folder is gone.
+const WAIT: &str = r#"echo "at $PAGEWARDEN_URL $PAGEWARDEN_TOKEN"
+    while [ -e pagewarden.toml ] && [ ! -e "$0" ]; do sleep 0.02; done"#;
+
+fn setup() -> Setup {
+    Setup::new(cursor_pages(2)).env("PATH", "/usr/bin:/bin").env("PAGEWARDEN", env!("CARGO_BIN_EXE_pagewarden"))
+}
+
+fn shell(home: &Home, script: &str) -> Process {
+    home.spawn(&["run", "--agent", "ada", "--", "sh", "-c", script])
+}
+
+/// A command under `--require-complete`, whose calls the test makes for it.
+struct Agent {
+    name: &'static str,
+    process: Process,
+}
+
+impl Agent {
+    fn start(home: &Home, name: &'static str) -> Self {
+        Self {
+            name,
+            process: home.spawn(&["run", "--agent", "ada", "--require-complete", "--", "sh", "-c", WAIT, name]),
+        }
+    }
+
+    fn orders(&mut self, query: &str) -> Request {
+        let contact = self.process.wait_for("at http://");
+        let (address, token) = contact.split_once(' ').unwrap();
+        Request::new(address.parse().unwrap(), "GET", &orders(query)).token(token)
+    }
+
+    fn end(mut self, home: &Home) -> (Option<i32>, String) {
+        home.write(self.name, "");
+        let output = self.process.wait();
+        (output.code, output.stderr)
+    }
+}
+
+/// A proxy holds this lock for as long as its process lives.
+fn wait_until_no_proxy(home: &Home) {
+    eventually("the proxy to end", || File::open(home.path("state/lock")).unwrap().try_lock_shared().ok());
+}
+
+#[test]
+fn the_command_gets_no_secret_under_any_name() {
+    for source in ["{ env = 'SHOP_KEY' }", "{ file = 'key' }", "{ command = ['cat', 'key'] }"] {
+        let setup = setup().upstream(&format!("credential = {{ kind = 'bearer', secret = {source} }}"));
+        let setup = setup.file("key", &format!("{SECRET}\n")).env("DSN", &format!("db://me:{SECRET}@db"));
+        let (home, _api) = setup.env("PAGEWARDEN_ADMIN_TOKEN", "admin-7d1e40b2").env("COLOUR", "teal").prepare();
+        let variables = shell(&home, "env").wait().success();
+        assert_omits(&(home.read("state/run.log") + &variables), &[SECRET, ADA, BOB, "admin-7d1e40b2"]);
+        assert_mentions(&variables, &["COLOUR=teal", "PAGEWARDEN_SHOP_URL=http://", "HTTPS_PROXY=", "SSL_CERT_FILE="]);
+        wait_until_no_proxy(&home);
+    }
+}
+
+#[test]
+fn the_exit_status_and_signals_pass_through() {
+    let (home, _api) = setup().prepare();
+    assert_eq!(shell(&home, "exit 42").wait().code, Some(42));
+    assert_eq!(shell(&home, "kill -KILL $$").wait().code, Some(137));
+    for signal in ["TERM", "INT", "HUP"] {
+        let mut command = shell(&home, &format!("trap 'exit 7' {signal}; {WAIT}"));
+        command.wait_for("at http://");
+        command.signal(signal);
+        assert_eq!(command.wait().code, Some(7), "{signal}");
+    }
+    wait_until_no_proxy(&home);
+}
+
+#[test]
+fn two_commands_share_a_proxy_that_outlasts_the_first() {
+    let (home, api) = setup().prepare();
+    let mut first = Agent::start(&home, "first");
+    first.orders("").send().assert_verdict(MORE);
+    let mut second = Agent::start(&home, "second");
+    second.orders("").send().assert_verdict(MORE);
+    let late = first.orders("");
+    let (code, report) = first.end(&home);
+    assert_eq!(code, Some(3));
+    assert_mentions(&report, &["Completion: partial", "Not complete: 1 list"]);
+    late.send().assert_refused(401, "unknown_agent");
+
+    second.orders("cursor=to-2").send().assert_verdict(COMPLETE);
+    let (code, report) = second.end(&home);
+    assert_eq!(code, Some(0));
+    assert_mentions(&report, &["Completion: complete"]);
+    assert_eq!((api.count(), api.last().header("authorization")), (3, vec![&*format!("Bearer {SECRET}")]));
+    wait_until_no_proxy(&home);
+}
+
+#[test]
+fn commands_that_start_together_all_get_a_proxy() {
+    let (home, _api) = setup().prepare();
+    for _ in 0..3 {
+        for mut command in [(); 4].map(|()| shell(&home, "true")) {
+            command.wait().success();
+        }
+    }
+    wait_until_no_proxy(&home);
+}
+
+#[test]
+fn a_killed_run_leaves_no_proxy() {
+    let (home, _api) = setup().prepare();
+    let mut agent = Agent::start(&home, "end");
+    agent.orders("").send();
+    agent.process.kill();
+    wait_until_no_proxy(&home);
+}
+
+#[test]
+fn a_proxy_that_already_serves_is_used_and_left_running() {
+    let rig = setup().start();
+    rig.orders("");
+    let output = shell(&rig.home, "echo $PAGEWARDEN_URL").wait();
+    assert_mentions(&output.stderr, &["This run has read no list."]);
+    assert_eq!(output.success().trim_end(), rig.url(""));
+    rig.orders("cursor=to-2").assert_verdict(COMPLETE);
+}
+
+#[test]
+fn a_list_that_was_forgotten_still_counts_as_incomplete() {
+    let (home, _api) = setup().policy("budget.run.window = '1ms'\nbudget.traversal.deadline = '1ms'").prepare();
+    let mut agent = Agent::start(&home, "end");
+    agent.orders("").send().assert_relayed(200);
+    assert_eq!(agent.end(&home).0, Some(3));
+    wait_until_no_proxy(&home);
+}
+
+#[test]
+fn the_command_cannot_give_orders() {
+    let rig = setup().start();
+    for order in ["runs", "issue bob", "revoke bob", "run --agent bob -- true"] {
+        let error = shell(&rig.home, &format!("\"$PAGEWARDEN\" {order}")).wait().failure();
+        assert_mentions(&error, &["does not work inside"]);
+    }
+}
+
+#[test]
+fn nothing_is_started_on_a_bad_policy_or_a_missing_secret() {
+    for (change, words) in
+        [("colour = 1", "colour"), ("credential = { kind = 'bearer', secret = { env = 'UNSET' } }", "UNSET")]
+    {
+        let (home, _api) = setup().upstream(change).prepare();
+        assert_mentions(&shell(&home, "touch started").wait().failure(), &[words]);
+        assert!(!home.path("started").exists());
+    }
+    let (home, _api) = setup().prepare();
+    assert_mentions(&home.run(&["run", "--", "true"]).failure(), &["--agent"]);
+    assert_mentions(&home.run(&["run", "--agent", "ada", "--", "./absent"]).failure(), &["cannot start ./absent"]);
+    wait_until_no_proxy(&home);
+}
