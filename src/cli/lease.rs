@@ -7,7 +7,7 @@ use std::error::Error;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -23,13 +23,15 @@ pub(super) const TOKEN: &str = "PAGEWARDEN_TOKEN";
 const LONGEST: Duration = Duration::from_hours(24 * 7);
 /// Secrets may come from slow commands.
 const START_TIMEOUT: Duration = Duration::from_mins(1);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Lease {
     operator: Operator,
     pub(super) url: String,
     pub(super) token: String,
     pub(super) run: String,
-    _held: File,
+    held: File,
+    state_dir: PathBuf,
 }
 
 impl Lease {
@@ -47,18 +49,31 @@ impl Lease {
         let url = operator.proxy.clone().ok_or("the running proxy listens on no TCP address; add one to `listen`")?;
         let issued = operator.order(Order::Issue { agent, seconds: LONGEST.as_secs() }).await?;
         let (token, run) = issued.token.zip(issued.runs.first()).ok_or("the proxy issued no token")?;
-        Ok(Self { operator, url, token, run: run.run.to_string(), _held: held })
+        Ok(Self { operator, url, token, run: run.run.to_string(), held, state_dir: policy.state_dir.clone() })
     }
 
     /// Takes the token back, and returns what the run saw.
     pub(super) async fn end(self) -> Result<RunView, Box<dyn Error>> {
-        Ok(self
-            .operator
-            .order(Order::End { token: self.token })
-            .await?
-            .runs
-            .pop()
-            .ok_or("the proxy has lost the run")?)
+        let ended = self.operator.order(Order::End { token: self.token }).await;
+        if self.operator.while_needed && ended.is_ok() {
+            let _ = tokio::time::timeout(LEAVE_TIMEOUT, see_off(&self.held, &self.state_dir)).await;
+        }
+        Ok(ended?.runs.pop().ok_or("the proxy has lost the run")?)
+    }
+}
+
+/// Gives up a lease. If it was the last, waits until the proxy is gone, so that what follows finds `state_dir` free.
+async fn see_off(held: &File, state_dir: &Path) -> io::Result<()> {
+    let serving = File::open(state_dir.join("lock"))?;
+    loop {
+        held.unlock()?;
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        // A proxy that leaves has the leases to itself, and other commands share them.
+        let is_needed = held.try_lock().is_err() && held.try_lock_shared().is_ok();
+        // Looking takes the lock for an instant, so no command must be starting a proxy just then.
+        if is_needed || (held.try_lock().is_ok() && serving.try_lock_shared().is_ok()) {
+            return serving.unlock();
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) struct Operator {
     client: Client,
     /// Where agents call, if that is known.
     pub(super) proxy: Option<String>,
+    /// The proxy ends with the last command that needs it.
+    pub(super) while_needed: bool,
 }
 
 impl Operator {
@@ -28,15 +30,15 @@ impl Operator {
     pub(super) fn at(url: &str) -> Result<Self, Box<dyn Error>> {
         let token =
             std::env::var(ADMIN_TOKEN).map_err(|_| format!("`--admin` needs the admin token in {ADMIN_TOKEN}"))?;
-        Ok(Self { client: Client::new(url, token), proxy: None })
+        Ok(Self { client: Client::new(url, token), proxy: None, while_needed: false })
     }
 
     /// The proxy that serves `state_dir`. One that was killed leaves its file behind, but not its lock.
     pub(super) fn of(state_dir: &Path) -> Option<Self> {
         let lock = std::fs::File::open(state_dir.join("lock")).ok()?;
-        let Contact { admin, token, proxy } =
+        let Contact { admin, token, proxy, while_needed } =
             serde_json::from_slice(&std::fs::read(Contact::path(state_dir)).ok()?).ok()?;
-        lock.try_lock_shared().is_err().then(|| Self { client: Client::new(&admin, token), proxy })
+        lock.try_lock_shared().is_err().then(|| Self { client: Client::new(&admin, token), proxy, while_needed })
     }
 
     pub(super) async fn order(&self, order: Order) -> Result<Overview, Box<dyn Error>> {

@@ -18,7 +18,7 @@ pub(super) fn run(common: &Common, while_needed: bool) -> Outcome {
         let stop = stop_signal()?;
         let names: Vec<_> = policy.upstreams.iter().map(|upstream| upstream.name.clone()).collect();
         let server = Server::bind(policy).await?;
-        let admin = Admin::start(&server).await;
+        let admin = Admin::start(&server, while_needed).await;
         let _admin = admin.map_err(|error| {
             format!("cannot open the admin listener on {wanted}: {error}; choose another address with `[admin] listen`")
         })?;

@@ -42,6 +42,8 @@ pub(crate) struct Contact {
     pub(crate) token: String,
     /// Where agents call, if that is a TCP address.
     pub(crate) proxy: Option<String>,
+    /// It ends with the last command that needs it.
+    pub(crate) while_needed: bool,
 }
 
 impl Contact {
@@ -57,7 +59,7 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    pub(crate) async fn start(server: &Server) -> io::Result<Self> {
+    pub(crate) async fn start(server: &Server, while_needed: bool) -> io::Result<Self> {
         let proxy = Arc::clone(&server.proxy);
         let listener = TcpListener::bind(proxy.policy.admin.listen).await?;
         let tcp = server
@@ -69,6 +71,7 @@ impl Admin {
             admin: Listen::Plain(listener.local_addr()?).origin(),
             token: new_token(),
             proxy: tcp.map(Listen::origin),
+            while_needed,
         };
         let path = Contact::path(&proxy.policy.state_dir);
         files::replace(&path, json!(contact).to_string().as_bytes())?;

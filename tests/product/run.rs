@@ -108,6 +108,15 @@ fn commands_that_start_together_all_get_a_proxy() {
 }
 
 #[test]
+fn the_state_folder_is_free_when_the_last_command_returns() {
+    let (home, _api) = setup().prepare();
+    for _ in 0..3 {
+        shell(&home, "true").wait().success();
+        File::open(home.path("state/lock")).unwrap().try_lock_shared().unwrap();
+    }
+}
+
+#[test]
 fn a_killed_run_leaves_no_proxy() {
     let (home, _api) = setup().prepare();
     let mut agent = Agent::start(&home, "end");
