@@ -45,7 +45,7 @@ pub(crate) struct Basis {
 pub(crate) struct Permit {
     pub(crate) basis: Option<Basis>,
     /// The approval that it used up.
-    pub(crate) approval: Option<u64>,
+    pub(crate) approval: Option<Approval>,
 }
 
 /// One request that waits for a person, or has been decided.
@@ -113,7 +113,7 @@ impl Run {
         bases.max_by_key(|(serial, basis)| (basis.strength(), *serial)).map(|(_, basis)| basis)
     }
 
-    fn take_approval(&mut self, asked: Approval, now: Time) -> Result<u64, Denial> {
+    fn take_approval(&mut self, asked: Approval, now: Time) -> Result<Approval, Denial> {
         self.approvals.retain(|approval| now < approval.since + approval.life);
         let Some(place) = self.approvals.iter().position(|approval| approval.request == asked.request) else {
             if self.waiting(now).count() >= WAITING {
@@ -123,10 +123,16 @@ impl Run {
             return Err(Denial::AwaitsApproval { id: asked.id });
         };
         match self.approvals[place] {
-            Approval { granted: Some(true), .. } => Ok(self.approvals.remove(place).id),
+            Approval { granted: Some(true), .. } => Ok(self.approvals.remove(place)),
             Approval { granted: Some(false), .. } => Err(Denial::Disapproved),
             Approval { granted: None, id, .. } => Err(Denial::AwaitsApproval { id }),
         }
+    }
+
+    /// For a write that took its approval and was then refused before it left.
+    pub(crate) fn return_approval(&mut self, approval: Approval) {
+        self.approvals.retain(|other| other.request != approval.request || other.granted.is_some());
+        self.approvals.push(approval);
     }
 
     pub(crate) fn waiting(&self, now: Time) -> impl Iterator<Item = &Approval> {
@@ -149,24 +155,29 @@ impl Run {
         }
     }
 
-    /// Marks the unfinished walks that a write may move. It is called before the write and after it,
-    /// as a walk can begin while the write is on its way.
-    pub(crate) fn spoil(&mut self, write: &Write) {
-        let written = Path::parse(&write.scope.path);
-        for traversal in self
-            .traversals
-            .values_mut()
-            .filter(|traversal| traversal.about.upstream == write.upstream && !traversal.is_finished())
-        {
-            let below = written
-                .as_ref()
-                .zip(Path::parse(&traversal.about.scope.path))
-                .is_none_or(|(written, list)| written.is_under(&list));
-            let acts = write.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding));
-            // Until a page is on its way there is nothing to spoil.
-            let begun = traversal.spent.pages + traversal.spent.reserved > 0;
-            traversal.evidence.caveats.add(Reason::ChangedByRun, begun && (below || acts));
+    /// Marks the unfinished walks that a write may move. Until [`Self::end_write`], so is each that asks for a page.
+    pub(crate) fn begin_write(&mut self, write: &Arc<Write>) {
+        // Until a page is on its way there is nothing to spoil.
+        let begun =
+            self.traversals.values_mut().filter(|traversal| traversal.spent.pages + traversal.spent.reserved > 0);
+        begun.for_each(|traversal| write.spoil(traversal));
+        self.writing.push(Arc::clone(write));
+    }
+
+    pub(crate) fn end_write(&mut self, write: &Arc<Write>) {
+        self.writing.retain(|other| !Arc::ptr_eq(other, write));
+    }
+}
+
+impl Write {
+    pub(super) fn spoil(&self, traversal: &mut Traversal) {
+        if traversal.about.upstream != self.upstream || traversal.is_finished() {
+            return;
         }
+        let paths = Path::parse(&self.scope.path).zip(Path::parse(&traversal.about.scope.path));
+        let below = paths.is_none_or(|(written, list)| written.is_under(&list));
+        let acts = self.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding));
+        traversal.evidence.caveats.add(Reason::ChangedByRun, below || acts);
     }
 }
 

@@ -12,12 +12,14 @@
 
 mod rig;
 
+mod approvals;
 mod bodies;
 mod budgets;
 mod caveats;
 mod check;
 mod commands;
 mod connections;
+mod contracts;
 mod credentials;
 mod endpoints;
 mod ends;
@@ -38,10 +40,12 @@ mod loops;
 mod masking;
 mod mcp;
 mod non_lists;
+mod operator;
 mod outbound;
 mod positions;
 mod profiles;
 mod queries;
+mod run;
 mod shutdown;
 mod sources;
 mod stamps;
@@ -49,3 +53,4 @@ mod streaming;
 mod tokens;
 mod vault;
 mod websockets;
+mod writes;
