@@ -1,7 +1,6 @@
 """The commands that are clients: `list` beside `gh`, and `run`."""
 
 import os
-import re
 import subprocess
 import sys
 import time
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pages
-from servers import SECRET, TOKEN, Server, Site, free_port
+from servers import SECRET, TOKEN, Server, Site, free_port, peak_mib
 
 # Pages, and records on each. gh pages only by `Link`, so these lists are linked arrays.
 LISTS = {"small": (3, 30), "large": (100, 100), "million": (1000, 1000)}
@@ -79,8 +78,7 @@ class Lister:
                 lines += chunk.count(b"\n")
                 # `ru_maxrss` would count this process too, which the child was until it ran the command.
                 if name == "million":
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peak = max([peak, *(int(kib) / 1024 for kib in re.findall(r"VmHWM:\s*(\d+)", status))])
+                    peak = max(peak, peak_mib(process.pid))
             report = process.communicate()[1].decode()
         if process.returncode or lines != LISTS[name][0] * LISTS[name][1]:
             sys.exit(f"{command[0]} printed {lines} records of the {name} list, and ended with:\n{report}")

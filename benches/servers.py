@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -27,7 +28,7 @@ http {{
 }}"""
 # nginx does not read a POST's body, so a GraphQL request repeats its cursor in a header.
 UPSTREAM = """access_log off; sendfile on; tcp_nopush on; open_file_cache max=200; gzip_static on;
-  types {{ application/xml xml; }} default_type application/json;
+  types {{ application/xml xml; application/octet-stream bin; }} default_type application/json;
   server {{ listen 127.0.0.1:{port}; listen 127.0.0.1:{tls_port} ssl; root pages;
     ssl_certificate upstream.pem; ssl_certificate_key upstream.key;
     if ($http_authorization != "Bearer {secret}") {{ return 401; }}
@@ -88,6 +89,11 @@ class Server:
 
     def resident_mib(self) -> float:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
+
+
+def peak_mib(pid: int) -> float:
+    """0 once the process has ended."""
+    return sum(int(kib) / 1024 for kib in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()))
 
 
 @contextmanager
