@@ -111,6 +111,9 @@ pub fn main() -> ExitCode {
     start_log(if matches!(command, Command::Serve { .. }) { LevelFilter::INFO } else { LevelFilter::ERROR });
     let mut status = ExitCode::SUCCESS;
     let outcome = match command {
+        _ if common.admin.is_some() && !matches!(command, Command::Control(_)) => {
+            Err("only the operator's commands, such as `runs` and `approve`, take --admin; leave it out".into())
+        }
         Command::Demo { serve } => serve::block_on(crate::demo::run(common.json, serve.then_some(serve::stop_signal))),
         Command::Init(arguments) => init::run(&common, &arguments),
         Command::Check(arguments) => check::run(&common, &arguments),

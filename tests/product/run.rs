@@ -145,6 +145,13 @@ fn a_list_that_was_forgotten_still_counts_as_incomplete() {
 }
 
 #[test]
+fn a_proxy_elsewhere_is_not_silently_replaced_by_a_local_one() {
+    let output = setup().prepare().0.run(&["run", "--admin", "http://127.0.0.1:1", "--agent", "ada", "--", "true"]);
+    assert_eq!(output.code, Some(1));
+    assert_mentions(&output.stderr, &["--admin; leave it out"]);
+}
+
+#[test]
 fn the_command_cannot_give_orders() {
     let rig = setup().start();
     for order in ["runs", "issue bob", "revoke bob", "run --agent bob -- true"] {
