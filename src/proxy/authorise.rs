@@ -18,6 +18,9 @@ const SHOWN: usize = 64 << 10;
 pub(super) async fn authorise(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
     check_contract(&call)?;
     if !call.is_read {
+        if call.known.head.headers.contains_key(super::stamp::WALK) {
+            return Err(Fault::WriteInWalk.into());
+        }
         call.write = Some(pass_gate(&call)?);
     }
     let Some(approval) = call.write.as_ref().and_then(|write| write.1.approval.clone()) else {

@@ -51,6 +51,8 @@ pub(super) enum Fault {
         "This call is a write, and the policy allows this agent none on this upstream. Nothing was changed. Report what you would have done."
     )]
     Write,
+    #[error("This call is a write, and listing only reads. Nothing was changed. Check the path and the body.")]
+    WriteInWalk,
     #[error(
         "This route is not one that the agent's contract allows. Nothing was sent. Work within the allowed routes, or tell the operator."
     )]
@@ -96,7 +98,7 @@ impl Fault {
             Self::FilterRequired(_) => (StatusCode::FORBIDDEN, Reason::FilterRequired),
             Self::QuotaFloor(_) => (StatusCode::FORBIDDEN, Reason::QuotaFloor),
             Self::Revoked => (StatusCode::FORBIDDEN, Reason::Revoked),
-            Self::Write => (StatusCode::FORBIDDEN, Reason::WriteRefused),
+            Self::Write | Self::WriteInWalk => (StatusCode::FORBIDDEN, Reason::WriteRefused),
             Self::Denied(Denial::Paused { .. }) => (StatusCode::TOO_MANY_REQUESTS, Reason::Throttled),
             Self::Denied(denial) => (StatusCode::FORBIDDEN, denial.reason()),
             Self::PageTooLarge(_) | Self::OutOfBuffers => (StatusCode::FORBIDDEN, Reason::PageTooLarge),

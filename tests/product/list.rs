@@ -37,6 +37,13 @@ fn a_cursor_goes_into_a_query_header_form_or_body() {
 }
 
 #[test]
+fn listing_never_writes_even_where_writes_are_allowed() {
+    let (_, report, api) = list(two_pages().upstream("writes = 'allow'"), &["-d", "amount=5"], 1);
+    assert_mentions(&report, &["listing only reads"]);
+    assert_eq!(api.count(), 0);
+}
+
+#[test]
 fn a_cursor_goes_to_the_route_that_continues() {
     let rule = "route = 'POST /orders'\ncontinues = 'POST /orders/more'\ncursor = 'body:/from'";
     let (out, _, api) = list(two_pages().rule(rule), &["-d", r#"{"q": 1}"#], 0);
