@@ -7,7 +7,7 @@ use super::condition::Condition;
 use super::json::{Kind, Node};
 use super::route::Captures;
 use super::selector::{InRequest, Pointer, Value};
-use super::{Digest, Key, Lists, Request, Route, Rule};
+use super::{Digest, Key, Lists, Parameter, Request, Route, Rule};
 use crate::several::Several;
 
 /// One entry of a rule's `actions`.
@@ -31,6 +31,12 @@ impl Action {
     /// Where a write says what it acts on.
     pub(super) fn fields(&self) -> impl Iterator<Item = &InRequest> {
         self.same.iter().chain([&self.target])
+    }
+
+    /// The place to read a field from. A name that `same` gives in several places may come in any of them.
+    fn place<'a>(&'a self, at: &'a InRequest, request: &Request<'_>, captures: &Captures<'_>) -> &'a InRequest {
+        let namesakes = self.same.iter().filter(|other| steps(at).is_some() && steps(other) == steps(at));
+        [at].into_iter().chain(namesakes).find(|at| !matches!(request.look(at, captures), Ok(None))).unwrap_or(at)
     }
 }
 
@@ -58,10 +64,12 @@ impl Lists {
             let is_plain = holds == Ok(true)
                 && action.route.fits(request.method, &request.path)
                 && request.overrides().next().is_none();
-            let targets = look(&action.target)
+            let is_contested = |at| is_contested(request, action.place(at, request, &captures), &captures);
+            let targets = request
+                .look_warily(&action.target, &action.route.verbatim(captures.clone(), request.raw_path))
                 .ok()
                 .flatten()
-                .filter(|_| is_plain && action.fields().all(|at| !is_contested(request, at, &captures)))
+                .filter(|_| is_plain && !action.fields().any(is_contested))
                 .and_then(|value| rule.targets(action, &value, key));
             let binding = rule.binding(number, request, &captures);
             (holds != Ok(false)).then(|| Intent {
@@ -92,11 +100,9 @@ impl Rule {
         // A header that tells operations apart differs between the two by its nature.
         let tells_apart = |at: &InRequest| action.when.iter().flat_map(Condition::selectors).any(|own| own == at);
         let accounts = self.scope.iter().filter(|at| matches!(at, InRequest::Header(_)) && !tells_apart(at));
-        let same = action
-            .same
-            .iter()
-            .chain(accounts)
-            .map(|at| request.look(at, captures).map(|value| value.map(|value| value.text())));
+        let same = action.same.iter().chain(accounts).map(|at| {
+            request.look(action.place(at, request, captures), captures).map(|value| value.map(|value| value.text()))
+        });
         Some(Digest::of(&(self.identity, number, shared, same.collect::<Result<Vec<_>, _>>().ok()?)))
     }
 
@@ -115,7 +121,7 @@ impl Rule {
     }
 
     /// Reads from a record each name by which an action could mean it.
-    pub(super) fn target_reader<'a>(&'a self, key: &'a Key) -> impl Fn(Node<'_>, &mut Vec<u64>) + 'a {
+    pub(super) fn target_reader<'a>(&'a self, key: &'a Key, is_escaped: bool) -> impl Fn(Node<'_>, &mut Vec<u64>) + 'a {
         let mut pointers: Vec<_> = self
             .actions
             .iter()
@@ -125,12 +131,20 @@ impl Rule {
         pointers.sort_unstable_by_key(|(salt, _)| *salt);
         pointers.dedup();
         move |record, targets| {
-            targets.extend(
-                pointers
-                    .iter()
-                    .filter_map(|(salt, pointer)| Some(key.id(*salt, &Value::json(pointer.first(record))?.text()))),
-            )
+            targets.extend(pointers.iter().filter_map(|(salt, pointer)| {
+                let name = Value::json(pointer.first(record))?.text();
+                Some(key.id(*salt, &if is_escaped { Parameter::decode(&name) } else { (*name).into() }))
+            }))
         }
+    }
+}
+
+/// A field's name, alike in a query, a form and a JSON body.
+fn steps(at: &InRequest) -> Option<&[String]> {
+    match at {
+        InRequest::Query(name) | InRequest::Form(name) => Some(std::slice::from_ref(name)),
+        InRequest::Body(pointer) => Some(pointer.steps()),
+        InRequest::Path(_) | InRequest::Header(_) => None,
     }
 }
 
@@ -145,11 +159,7 @@ fn is_contested(request: &Request<'_>, at: &InRequest, captures: &Captures<'_>) 
             node.members().filter(|(name, _)| step == "*" || name.eq_ignore_ascii_case(step.as_bytes()));
         namesakes.any(|(_, value)| differs(value, rest, own))
     }
-    let steps = match at {
-        InRequest::Query(name) | InRequest::Form(name) => &[name.to_string()],
-        InRequest::Body(pointer) => pointer.steps(),
-        InRequest::Path(_) | InRequest::Header(_) => return false,
-    };
+    let Some(steps) = steps(at) else { return false };
     let own = request.look(at, captures).ok().flatten().map(|value| value.text());
     let is_namesake = |field: &[u8]| {
         let stem = field.split(|&byte| byte == b'[').next().unwrap_or_default();

@@ -136,7 +136,7 @@ impl Reader<'_> {
     fn page<'r>(&self, response: &mut Response<'r>) -> Result<Page, Unreadable> {
         let rule = self.rule;
         let mut page = Page { cap: rule.cap, ..Page::default() };
-        let read_targets = rule.target_reader(self.key);
+        let read_targets = rule.target_reader(self.key, response.meets(rule.id_escaped.as_ref())?);
         let has_records = self.records(response.body, |record| {
             response.count += 1;
             page.ids.extend(self.id(record));
@@ -182,7 +182,7 @@ impl Reader<'_> {
             let untried = matches!(rule.end, End::NoNext) && self.ask.position == Position::First;
             page.contradicts_rule = mistyped || misplaced || signs::show_more(rule, response, untried);
         }
-        page.truncated = rule.truncated.as_ref().map_or(Ok(false), |truncated| truncated.holds(&look))?;
+        page.truncated = response.meets(rule.truncated.as_ref())?;
         page.nested_truncated =
             response.body.is_some_and(|body| rule.watched.iter().any(|watched| watched.has_more(body)));
         let total = response.first_filled(&rule.total)?.map(|total| total.count());
@@ -236,7 +236,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn is_escaped(&self, response: &Response<'_>) -> Result<bool, Ambiguous> {
-        self.rule.next_escaped.as_ref().map_or(Ok(false), |escaped| escaped.holds(&|at| response.look(at)))
+        response.meets(self.rule.next_escaped.as_ref())
     }
 
     fn continuation(&self, cursor: &[u8]) -> Result<Option<Continuation>, Unreadable> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::header::{LINK, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 
+use super::condition::Condition;
 use super::json::Node;
 use super::route::Captures;
 use super::selector::{Ambiguous, Found, InResponse, Value};
@@ -25,6 +26,11 @@ pub(super) struct Response<'a> {
 }
 
 impl<'a> Response<'a> {
+    /// A condition that a rule leaves out never holds.
+    pub(super) fn meets(&self, condition: Option<&Condition<InResponse>>) -> Result<bool, Ambiguous> {
+        condition.map_or(Ok(false), |condition| condition.holds(&|at| self.look(at)))
+    }
+
     pub(super) fn look(&self, selector: &InResponse) -> Found<'a> {
         let (node, pointer) = match selector {
             InResponse::Status => return Value::agreed([self.status.as_str().as_bytes()]),

@@ -92,6 +92,16 @@ impl Route {
         self.method.as_ref().is_none_or(|own| own == method) && self.capture(&path.segments).is_some()
     }
 
+    /// Gives a closing `{*name}` back its doubled and trailing slashes: to a store, the key `a/b/` is not `a/b`.
+    pub(super) fn verbatim<'a>(&self, mut captures: Captures<'a>, raw_path: &'a str) -> Captures<'a> {
+        if let (Some((Part::Rest(_), before)), Some((_, text))) = (self.parts.split_last(), captures.last_mut()) {
+            let after_segment = |rest: &'a str| rest.trim_start_matches('/').trim_start_matches(|c| c != '/');
+            let rest = before.iter().fold(raw_path, |rest, _| after_segment(rest));
+            *text = percent_decode_str(rest.strip_prefix('/').unwrap_or(rest)).into();
+        }
+        captures
+    }
+
     fn capture<'a>(&'a self, mut segments: &'a [Cow<'_, [u8]>]) -> Option<Captures<'a>> {
         let mut captures = Vec::new();
         for (index, part) in self.parts.iter().enumerate() {

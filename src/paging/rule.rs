@@ -60,6 +60,7 @@ pub(crate) struct Rule {
     pub(super) expired: Option<Condition<InResponse>>,
     pub(super) caught_up: Option<Condition<InResponse>>,
     pub(super) next_escaped: Option<Condition<InResponse>>,
+    pub(super) id_escaped: Option<Condition<InResponse>>,
     pub(super) truncated: Option<Condition<InResponse>>,
     pub(super) hidden: Option<Condition<InRequest>>,
     #[serde(default)]
@@ -299,6 +300,7 @@ impl Rule {
         let conditions =
             [&self.valid, &self.throttled, &self.expired, &self.truncated, &self.caught_up, &self.next_escaped]
                 .into_iter()
+                .chain([&self.id_escaped])
                 .flatten()
                 .chain(end);
         let values = [&*self.next, &*self.next_url, &*self.total, &*self.snapshot]

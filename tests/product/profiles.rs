@@ -25,6 +25,8 @@ struct Case {
     _traps: Vec<String>,
     /// The traversal's page budget.
     pages: Option<u64>,
+    /// The agent's `writes`.
+    writes: Option<String>,
     step: Vec<Step>,
 }
 
@@ -127,8 +129,9 @@ fn failures(profile: &str) -> Vec<String> {
     let token = |number| format!("case-{number:04}-7d1c9e40b2a6");
     for (number, case) in cases.iter().enumerate() {
         let budget = case.pages.map(|pages| format!("budget.traversal.pages = {pages}")).unwrap_or_default();
+        let writes = case.writes.as_ref().map(|writes| format!("writes = '{writes}'")).unwrap_or_default();
         setup = setup
-            .policy(&format!("[agents.case{number}]\ntoken = {{ env = 'CASE{number}' }}\n{budget}"))
+            .policy(&format!("[agents.case{number}]\ntoken = {{ env = 'CASE{number}' }}\n{budget}\n{writes}"))
             .env(&format!("CASE{number}"), &token(number));
     }
     let rig = setup.start();
