@@ -62,6 +62,8 @@ pub(crate) enum Event<'a> {
     Guess { upstream: &'a str, traversal: TraversalId, rule: &'a str, position_seen: bool },
     /// The agent ended a traversal.
     Stop { request: RequestId, run: &'a str, traversal: TraversalId, finding: Option<&'a str> },
+    /// A tool showed the agent only part of what a traversal brought.
+    Cut { request: RequestId, run: &'a str, traversal: TraversalId },
     #[serde(untagged)]
     Control {
         #[serde(flatten)]

@@ -1,8 +1,5 @@
 //! What the four tools do.
 
-use std::collections::HashSet;
-
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, boundary, standing};
@@ -10,18 +7,13 @@ use super::arguments::{self, DEFAULT_BYTES, Fetch, Find, List, Report};
 use crate::text::{Visible, counted};
 use crate::walker::{self, Client, Fields, Match, Page, Verdict, Walk};
 
-/// The reason for a list of which the proxy sent more than the model was shown.
-const CUT: &str = "result_cut";
-
 pub(super) struct Tools {
     client: Client,
-    /// Traversals of which something was held back. The run's budget bounds their number.
-    cut: Mutex<HashSet<String>>,
 }
 
 impl Tools {
     pub(super) fn new(client: Client) -> Self {
-        Self { client, cut: Mutex::default() }
+        Self { client }
     }
 
     pub(super) async fn list(&self, List { path, fields, body, headers, max_bytes }: List) -> Result<Answer, String> {
@@ -39,7 +31,7 @@ impl Tools {
         let (shown, is_cut) = (lines.len() as u64, used > limit);
         if is_cut {
             let finding = format!("the result was cut: {shown} of {} records shown", walk.records);
-            self.hold_back(&mut walk, &finding).await;
+            self.hold_back(&mut walk, &finding).await?;
             walk.note = Some(format!(
                 "This result was cut at {limit} bytes, which left out {} of those received and any later pages. \
                  Name fewer `fields`, narrow the query, or raise `max_bytes`.",
@@ -59,7 +51,7 @@ impl Tools {
             has_field = has_field || page.records().any(|record| wanted.applies_to(record));
             let Some(record) = page.records().find(|record| wanted.fits(record)) else { continue };
             let record = line(record, fields.as_ref());
-            self.hold_back(&mut walk, &format!("a record has {}", wanted.text)).await;
+            self.hold_back(&mut walk, &format!("a record has {}", wanted.text)).await?;
             walk.verdict.doubt("first_match");
             let mut statement =
                 format!("Found a match on page {}; the search stopped there, so others may match too.", walk.pages);
@@ -93,12 +85,8 @@ impl Tools {
         let body = &whole[..whole.floor_char_boundary(arguments::room(max_bytes))];
         let is_cut = body.len() < whole.len();
         let mut verdict = Verdict::of(&response);
-        if let Some(verdict) = &mut verdict {
-            let mut cut = self.cut.lock();
-            cut.extend(is_cut.then(|| verdict.traversal.clone()));
-            if is_cut || (verdict.is_complete() && cut.contains(&verdict.traversal)) {
-                verdict.doubt(CUT);
-            }
+        if is_cut && let Some(verdict) = &mut verdict {
+            self.client.cut(verdict).await.map_err(|error| error.to_string())?;
         }
         let mut statement = match &verdict {
             Some(verdict) if status.is_success() => format!(
@@ -127,7 +115,7 @@ impl Tools {
         let text = self.client.report(traversal.as_deref(), true).await.map_err(|error| error.to_string())?;
         let whole: Value = serde_json::from_str(&text).map_err(|_| "the proxy's report cannot be read")?;
         let reports = whole["traversals"].as_array().map_or(std::slice::from_ref(&whole), Vec::as_slice);
-        let mut reports: Vec<_> = reports.iter().map(|report| self.summary(report)).collect();
+        let mut reports: Vec<_> = reports.iter().map(Self::summary).collect();
         // What is incomplete comes first, so that it is the last to be cut.
         reports.sort_by_key(|(is_complete, ..)| *is_complete);
         let (all, incomplete) = (reports.len(), reports.iter().filter(|(is_complete, ..)| !is_complete).count());
@@ -151,18 +139,15 @@ impl Tools {
     }
 
     /// Whether the list is complete, a line about it, and the same as data.
-    fn summary(&self, report: &Value) -> (bool, String, Value) {
+    fn summary(report: &Value) -> (bool, String, Value) {
         let text = |name: &str| report[name].as_str().unwrap_or_default().to_owned();
         let count = |name: &str| report[name].as_u64().unwrap_or(0);
-        let mut verdict = Verdict {
+        let verdict = Verdict {
             traversal: text("traversal"),
             completion: text("completion"),
             reason: text("reason"),
             ..Verdict::default()
         };
-        if self.cut.lock().contains(&verdict.traversal) {
-            verdict.doubt(CUT);
-        }
         let line = format!(
             "{} on {} ({}): fetched {}{}",
             Visible(&text("scope")),
@@ -178,11 +163,9 @@ impl Tools {
         (verdict.is_complete(), line, summary)
     }
 
-    async fn hold_back(&self, walk: &mut Walk<'_>, finding: &str) {
-        self.cut.lock().insert(walk.verdict.traversal.clone());
-        walk.verdict.doubt(CUT);
-        // The records in hand are good even if the proxy cannot be told.
-        let _ = walk.stop(finding).await;
+    async fn hold_back(&self, walk: &mut Walk<'_>, finding: &str) -> Result<(), String> {
+        self.client.cut(&mut walk.verdict).await.map_err(|error| error.to_string())?;
+        walk.stop(finding).await.map_err(|error| error.to_string())
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) async fn serve(request: Identified, next: Next<Identified>) -> Result
         (&Method::GET | &Method::HEAD, ["report"]) => return Ok(all_reports(&known)),
         (&Method::GET | &Method::HEAD, ["traversals", text]) => id(text)?,
         (&Method::POST, ["traversals", text, "stop"]) => Box::pin(stop(&known, id(text)?, body)).await?,
+        (&Method::POST, ["traversals", text, "cut"]) => cut(&known, id(text)?)?,
         _ => return Err(Fault::NotFound.into()),
     };
     let report = report(&known, id)?;
@@ -58,6 +59,15 @@ async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<T
     let event = Event::Stop { request: known.id, run: &known.run.name, traversal, finding: finding.as_deref() };
     known.proxy.journal.append(&event).map_err(|_| Fault::JOURNAL)?;
     known.step(|run, _, now| run.stop(traversal, finding, now));
+    Ok(traversal)
+}
+
+fn cut(known: &Known, traversal: TraversalId) -> Result<TraversalId, Fault> {
+    report(known, traversal)?;
+    // Even if the journal fails, the list must not stay complete.
+    known.step(|run, _, _| run.cut(traversal));
+    let event = Event::Cut { request: known.id, run: &known.run.name, traversal };
+    known.proxy.journal.append(&event).map_err(|_| Fault::JOURNAL)?;
     Ok(traversal)
 }
 

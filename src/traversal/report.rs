@@ -105,6 +105,9 @@ impl Report {
         match (self.completion, self.cursor) {
             (Completion::Complete, _) => "none that the API offered for this query and credential",
             _ if self.seen.pages == 0 => "the whole list",
+            _ if self.caveats.iter().any(|caveat| caveat == Reason::ResultCut) => {
+                "records that a tool held back, and any pages not fetched"
+            }
             (_, Some(_)) if missing => "missing pages, and records after the last continuation cursor",
             (_, Some(_)) => "records after the last continuation cursor",
             _ if missing => "missing pages",

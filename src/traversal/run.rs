@@ -304,6 +304,13 @@ impl Run {
         }
     }
 
+    /// Takes a tool's word that it held back some of what it received.
+    pub(crate) fn cut(&mut self, id: TraversalId) {
+        if let Some(traversal) = self.traversals.get_mut(&id) {
+            traversal.evidence.caveats.add(Reason::ResultCut, true);
+        }
+    }
+
     pub(crate) fn remaining(&self, terms: &Terms, now: Time) -> RunRemaining {
         self.allowance.remaining(&terms.budget, now)
     }

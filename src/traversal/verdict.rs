@@ -81,6 +81,7 @@ coded! {
         NestedTruncated = "nested_truncated",
         ChangedByRun = "changed_by_run",
         LostPage = "lost_page",
+        ResultCut = "result_cut",
         CaughtUp = "caught_up",
         StoppedByAgent = "stopped_by_agent",
         UnreadablePage = "unreadable_page",
@@ -161,6 +162,7 @@ impl Reason {
             Self::NestedTruncated => "another connection of the query has more pages",
             Self::GuessedEnd => "the list seems to end, by a rule that nobody has confirmed",
             Self::LostPage => "a page may have been lost",
+            Self::ResultCut => "not all records were shown to the agent",
             Self::CaughtUp => "caught up with the feed",
             Self::StoppedByAgent => "stopped by the agent",
             Self::UnreadablePage => "a page could not be read",
@@ -196,7 +198,7 @@ pub(crate) struct Caveats(u8);
 
 impl Caveats {
     /// In order of precedence.
-    const ALL: [Reason; 7] = [
+    const ALL: [Reason; 8] = [
         Reason::Gap,
         Reason::Duplicates,
         Reason::TotalMismatch,
@@ -204,6 +206,7 @@ impl Caveats {
         Reason::NestedTruncated,
         Reason::ChangedByRun,
         Reason::LostPage,
+        Reason::ResultCut,
     ];
 
     pub(super) fn add(&mut self, caveat: Reason, when: bool) {

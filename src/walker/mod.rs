@@ -99,6 +99,17 @@ impl Client {
         }
     }
 
+    /// Says that not all of a traversal's records were passed on, so that no report calls it complete.
+    pub(crate) async fn cut(&self, verdict: &mut Verdict) -> Result<(), Error> {
+        verdict.doubt("result_cut");
+        self.tell(&verdict.traversal, "cut", String::new()).await
+    }
+
+    async fn tell(&self, traversal: &str, what: &str, body: String) -> Result<(), Error> {
+        let target = format!("/_pagewarden/traversals/{traversal}/{what}");
+        text_of(self.send(&Step { method: "POST".into(), target, body, ..Step::default() }).await?).map(drop)
+    }
+
     /// `step.target` starts with the upstream's name.
     pub(crate) async fn send(&self, step: &Step) -> Result<Response<Bytes>, Error> {
         // Without the slash, a target could run on into the proxy's host name.
@@ -222,18 +233,7 @@ impl Walk<'_> {
     /// Ends the walk early, and has its report say why.
     pub(crate) async fn stop(&mut self, finding: &str) -> Result<(), Error> {
         self.next = None;
-        let target = format!("/_pagewarden/traversals/{}/stop", self.verdict.traversal);
-        text_of(
-            self.client
-                .send(&Step {
-                    method: "POST".into(),
-                    target,
-                    body: json!({"finding": finding}).to_string(),
-                    ..Step::default()
-                })
-                .await?,
-        )
-        .map(drop)
+        self.client.tell(&self.verdict.traversal, "stop", json!({"finding": finding}).to_string()).await
     }
 
     pub(crate) fn is_complete(&self) -> bool {

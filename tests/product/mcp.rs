@@ -68,6 +68,7 @@ fn a_cut_list_is_not_complete_even_in_a_later_report() {
     assert_members(&result.1, json!({"cut": true, "reason": "result_cut", "records": [{"id": 1}, {"id": 2}]}));
     assert_never_complete(&result);
     assert_never_complete(&session.call("report", json!({})));
+    assert_members(&session.rig.home.run(&["runs", "--json"]).json()["runs"][0], json!({"incomplete": 1}));
     assert_never_complete(&session.call("report", json!({"traversal": result.1["traversal"]})));
     let (text, _) = session.call("list", json!({"path": ORDERS, "max_bytes": 27}));
     assert!(text.starts_with("3 records from 1 page; the list is complete."), "{text}");

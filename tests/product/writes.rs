@@ -51,6 +51,16 @@ fn a_write_waits_for_its_own_runs_complete_list() {
 }
 
 #[test]
+fn a_list_that_a_tool_has_cut_is_no_basis() {
+    let rig = gated(BY_PATH).start();
+    rig.orders("");
+    let cut = format!("{}/cut", rig.orders("cursor=to-2").report_path());
+    assert_mentions(&rig.request("POST", &cut).send().text(), &["Completion: partial", "held back"]);
+    delete(&rig, "/orders/1").assert_refused(403, "discovery_unfinished");
+    assert_eq!(rig.events("cut", 1).len(), 1);
+}
+
+#[test]
 fn a_later_scan_does_not_hide_an_action_from_the_runs_report() {
     let rig = gated(BY_PATH).start();
     rig.walk("");
