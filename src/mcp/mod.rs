@@ -1,15 +1,14 @@
 //! The walker as an MCP server on standard input and output.
 //!
 //! A model sees no HTTP headers, so every result opens with its boundary statement. The proxy knows
-//! what it sent here, and only this module knows what reached the model: a list of which anything was
-//! held back is never called complete, in that result or in a later one.
+//! what it sent here, and only this module knows what reached the model. So it tells the proxy of
+//! anything held back, and that list is then never complete.
 
 mod answer;
 mod arguments;
 mod tools;
 
 use std::error::Error;
-use std::sync::Arc;
 
 use arguments::{Fetch, Find, List, Report};
 use rmcp::handler::server::wrapper::Parameters;
@@ -27,7 +26,7 @@ const INSTRUCTIONS: &str = "These tools read APIs through Pagewarden, which hold
 
 /// Serves one client, until it closes standard input.
 pub(crate) async fn serve(client: Client) -> Result<(), Box<dyn Error>> {
-    match Server(Arc::new(Tools::new(client))).serve(rmcp::transport::stdio()).await {
+    match Server(Tools { client }).serve(rmcp::transport::stdio()).await {
         Ok(service) => Ok(service.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(_) => Err("the MCP handshake failed; this command is for an MCP client to start".into()),
@@ -35,7 +34,7 @@ pub(crate) async fn serve(client: Client) -> Result<(), Box<dyn Error>> {
 }
 
 #[derive(Clone)]
-struct Server(Arc<Tools>);
+struct Server(Tools);
 
 type Context = RequestContext<RoleServer>;
 

@@ -7,15 +7,12 @@ use super::arguments::{self, DEFAULT_BYTES, Fetch, Find, List, Report};
 use crate::text::{Visible, counted};
 use crate::walker::{self, Client, Fields, Match, Page, Verdict, Walk};
 
+#[derive(Clone)]
 pub(super) struct Tools {
-    client: Client,
+    pub(super) client: Client,
 }
 
 impl Tools {
-    pub(super) fn new(client: Client) -> Self {
-        Self { client }
-    }
-
     pub(super) async fn list(&self, List { path, fields, body, headers, max_bytes }: List) -> Result<Answer, String> {
         let (fields, limit) = (arguments::fields(fields)?, arguments::room(max_bytes));
         let mut walk = self.client.walk(arguments::step(path, headers, body), false);

@@ -210,8 +210,7 @@ impl Walk<'_> {
                 self.verdict.doubt(ELSEWHERE);
                 self.note = Some(READ_ELSEWHERE.into());
             }
-            let left = header(&response, "pagewarden-remaining")
-                .and_then(|left| left.strip_prefix("pages=")?.split(',').next()?.parse().ok());
+            let left = count(&response, "pagewarden-remaining", "pages");
             return Ok(Some(Page { lines, ids, pages_left: left.unwrap_or(0) }));
         }
     }
@@ -279,7 +278,12 @@ pub(crate) fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a
 
 /// One count of `Pagewarden-Seen`.
 pub(crate) fn seen<B>(response: &Response<B>, name: &str) -> Option<u64> {
-    let mut counts = header(response, "pagewarden-seen")?.split(", ");
+    count(response, "pagewarden-seen", name)
+}
+
+/// One member of a header like `pages=1, records=2`.
+fn count<B>(response: &Response<B>, stamp: &str, name: &str) -> Option<u64> {
+    let mut counts = header(response, stamp)?.split(", ");
     counts.find_map(|count| count.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }
 
