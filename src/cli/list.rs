@@ -103,27 +103,32 @@ async fn scan(walk: &mut Walk<'_>, arguments: &Arguments, out: &mut impl Write) 
     let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
     let mut seen = Scan::default();
     while let Some(page) = walk.page().await? {
-        let found = arguments.first.as_ref().map(|wanted| (wanted, page.records().find(|record| wanted.fits(record))));
-        let mut chosen = page
-            .records()
-            .filter(|record| found.is_none_or(|(_, found)| found.is_some_and(|found| std::ptr::eq(found, *record))));
-        bar.suspend(|| {
-            chosen.try_for_each(|record| {
-                out.write_all(arguments.fields.as_ref().map(|fields| fields.of(record)).as_deref().unwrap_or(record))?;
-                out.write_all(b"\n")
-            })?;
-            out.flush()
-        })?;
-        if let Some((wanted, Some(_))) = found {
-            walk.stop(&format!("a record has {}", wanted.text)).await?;
-            return Ok(Scan { found: true, ..seen });
+        if let Some(wanted) = &arguments.first {
+            if let Some(record) = page.records().find(|record| wanted.fits(record)) {
+                bar.suspend(|| print([record], arguments.fields.as_ref(), out))?;
+                walk.stop(&format!("a record has {}", wanted.text)).await?;
+                return Ok(Scan { found: true, ..seen });
+            }
+            seen.has_field = seen.has_field || page.records().any(|record| wanted.applies_to(record));
+        } else {
+            bar.suspend(|| print(page.records(), arguments.fields.as_ref(), out))?;
         }
-        seen.has_field =
-            seen.has_field || found.is_some_and(|(wanted, _)| page.records().any(|record| wanted.applies_to(record)));
         bar.set_length((bar.position() + 1).saturating_add(page.pages_left));
         bar.set_message(counted(walk.records, "record"));
         bar.inc(1);
-        seen.ids.extend(page.ids.iter().cloned());
+        seen.ids.extend(page.ids);
     }
     Ok(seen)
+}
+
+fn print<'a>(
+    records: impl IntoIterator<Item = &'a [u8]>,
+    fields: Option<&Fields>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    for record in records {
+        out.write_all(fields.map(|fields| fields.of(record)).as_deref().unwrap_or(record))?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
 }

@@ -60,6 +60,9 @@ impl Lists {
             let captures = action.route.matches(request.method, &request.path)?;
             let look = |at: &InRequest| request.look_warily(at, &captures);
             let holds = action.when.as_ref().map_or(Ok(true), |when| when.holds(&look));
+            if holds == Ok(false) {
+                return None;
+            }
             // A write that a server might take for another has no target that can be relied on.
             let is_plain = holds == Ok(true)
                 && action.route.fits(request.method, &request.path)
@@ -72,10 +75,7 @@ impl Lists {
                 .filter(|_| is_plain && !action.fields().any(is_contested))
                 .and_then(|value| rule.targets(action, &value, key));
             let binding = rule.binding(number, request, &captures);
-            (holds != Ok(false)).then(|| Intent {
-                binding: binding.unwrap_or_default(),
-                targets: targets.filter(|_| binding.is_some()),
-            })
+            Some(Intent { binding: binding.unwrap_or_default(), targets: targets.filter(|_| binding.is_some()) })
         });
         intents.collect()
     }
