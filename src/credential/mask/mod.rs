@@ -1,9 +1,10 @@
 //! Hides secrets in what an upstream sends back.
 //!
 //! A secret is overwritten with as many bytes as it took, so a length that is already promised holds.
-//! Letters and digits are never escaped, so a vector search for a short run of them, an *anchor*,
-//! finds the few places that need a closer look.
+//! Letters and digits are never escaped, so a search for a run of them, an *anchor*, finds
+//! the few places that need a closer look.
 
+mod anchors;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod needle;
@@ -12,7 +13,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
+use anchors::Anchors;
 use bytes::Bytes;
 use needle::{Fit, Needle};
 use secrecy::ExposeSecret;
@@ -28,7 +29,7 @@ pub(crate) struct Mask {
     secrets: Vec<Value>,
     needles: Vec<Needle>,
     /// `None` makes every byte a candidate.
-    anchors: Option<AhoCorasick>,
+    anchors: Option<Anchors>,
     /// No shorter text can hold a needle, and most header values are shorter.
     shortest: usize,
 }
@@ -40,12 +41,8 @@ impl Mask {
             self.secrets.iter().filter(|old| !current.iter().any(|new| new.expose_secret() == old.expose_secret()));
         let secrets: Vec<_> = current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect();
         let needles: Vec<_> = secrets.iter().flat_map(|secret| Needle::all(secret.expose_secret())).collect();
-        let anchors = needles.iter().map(Needle::anchors).collect::<Option<Vec<_>>>().and_then(|anchors| {
-            let mut anchors = anchors.concat();
-            anchors.sort_unstable();
-            anchors.dedup();
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).ok()
-        });
+        let runs = needles.iter().map(Needle::runs).collect::<Option<Vec<_>>>();
+        let anchors = runs.and_then(|runs| Anchors::new(&runs.concat()));
         let shortest = needles.iter().map(Needle::shortest).min().unwrap_or_default();
         Self { secrets, needles, anchors, shortest }
     }
@@ -79,7 +76,7 @@ impl Mask {
         let (mut masked, mut from) = (None, 0);
         while from < text.len() {
             let anchor = match &self.anchors {
-                Some(anchors) => anchors.find(Input::new(text).range(from..)).map(|found| found.start()),
+                Some(anchors) => anchors.find(&text[from..]).map(|found| from + found),
                 None => Some(from),
             };
             let Some(anchor) = anchor else { break };

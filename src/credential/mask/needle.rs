@@ -64,16 +64,15 @@ impl Needle {
     }
 
     /// Runs of letters and digits, one of which stands unbroken in any spelling. `None` if it has too few.
-    pub(super) fn anchors(&self) -> Option<Vec<String>> {
+    pub(super) fn runs(&self) -> Option<Vec<String>> {
         let window = &self.characters[..self.characters.len().min(WINDOW)];
         // A line break can split one anchor, but not two.
         let parts = window.chunks(if self.is_base64 { window.len().div_ceil(2) } else { WINDOW });
-        let anchor = |part: &[char]| {
+        let longest = |part: &[char]| {
             let run = part.split(|character| !character.is_ascii_alphanumeric()).max_by_key(|run| run.len())?;
-            // The end of a run is less likely than its start to be a vendor's common prefix.
-            (!run.is_empty()).then(|| run[run.len().saturating_sub(8)..].iter().collect())
+            (!run.is_empty()).then(|| run.iter().collect())
         };
-        parts.map(anchor).collect()
+        parts.map(longest).collect()
     }
 
     pub(super) fn shortest(&self) -> usize {
