@@ -4,7 +4,7 @@ use std::io;
 
 use compression_codecs::core::util::{PartialBuffer, WriteBuffer};
 use compression_codecs::{BrotliDecoder, DecodeV2, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, GetAll};
 use http::{HeaderMap, HeaderValue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(crate) enum Undecodable {
 }
 
 impl Coding {
-    fn named(name: &str) -> Option<Self> {
+    fn named(name: &[u8]) -> Option<Self> {
         let known = [
             ("gzip", Self::Gzip),
             ("x-gzip", Self::Gzip),
@@ -32,15 +32,13 @@ impl Coding {
             ("br", Self::Brotli),
             ("zstd", Self::Zstd),
         ];
-        known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, coding)| coding)
+        known.into_iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name)).map(|(_, coding)| coding)
     }
 
     /// The coding of a response's body, if it has one.
     pub(crate) fn of(headers: &HeaderMap) -> Result<Option<Self>, Undecodable> {
-        let mut names = (headers.get_all(CONTENT_ENCODING).iter())
-            .flat_map(|line| line.to_str().unwrap_or("?").split(','))
-            .map(str::trim)
-            .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("identity"));
+        let mut names = (items(headers.get_all(CONTENT_ENCODING)))
+            .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(b"identity"));
         match (names.next(), names.next()) {
             (None, _) => Ok(None),
             (Some(name), None) => Self::named(name).map(Some).ok_or(Undecodable::Unknown),
@@ -50,15 +48,13 @@ impl Coding {
 
     /// Those of a client's accepted codings that the proxy can read too.
     pub(crate) fn offer(request: &HeaderMap) -> HeaderValue {
-        let readable = |item: &&str| Self::named(item.split(';').next().unwrap_or(item).trim()).is_some();
-        let offered: Vec<_> = (request.get_all(ACCEPT_ENCODING).iter())
-            .flat_map(|line| line.to_str().unwrap_or_default().split(','))
-            .map(str::trim)
-            .filter(readable)
-            .collect();
+        let readable = |item: &&[u8]| {
+            item.split(|&byte| byte == b';').next().and_then(|name| Self::named(name.trim_ascii())).is_some()
+        };
+        let offered: Vec<_> = items(request.get_all(ACCEPT_ENCODING)).filter(readable).collect();
         // Without the header a server may choose any coding (RFC 9110, section 12.5.3).
-        let offer = (!offered.is_empty()).then(|| offered.join(", ").try_into().ok());
-        offer.flatten().unwrap_or(HeaderValue::from_static("identity"))
+        let offer = (!offered.is_empty()).then(|| offered.join(&b", "[..]).try_into().ok());
+        offer.flatten().unwrap_or(const { HeaderValue::from_static("identity") })
     }
 
     /// Decodes a whole body. `room` is asked before the output grows to a size.
@@ -79,6 +75,10 @@ impl Coding {
             }
         }
     }
+}
+
+fn items(lines: GetAll<'_, HeaderValue>) -> impl Iterator<Item = &[u8]> {
+    lines.into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Decodes a body piece by piece, so that no input can demand more memory than the caller gives.

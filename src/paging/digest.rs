@@ -81,6 +81,7 @@ impl Key {
     }
 
     /// Extends the fingerprint of an id by one of its parts.
+    #[inline]
     pub(super) fn id(&self, so_far: u64, part: &[u8]) -> u64 {
         let key = u128::from_le_bytes(self.0) ^ u128::from(so_far);
         sip::SipHasher13::hash(&sip::SipHasher13::new_with_key(&key.to_le_bytes()), part)

@@ -25,7 +25,7 @@ pub(crate) struct Lists {
     pub(crate) graphql: Vec<Endpoint>,
     /// Of the rules that are derived from this upstream's traffic.
     pub(super) identity: Digest,
-    cursor_names: BTreeSet<String>,
+    cursor_names: Vec<String>,
 }
 
 /// A path that is known to be a list's only from the traffic: a page linked to it, or it answered with one.
@@ -86,7 +86,8 @@ impl Lists {
             .flat_map(|rule| &*rule.cursor)
             .filter_map(InRequest::name)
             .map(str::to_ascii_lowercase)
-            .collect();
+            .collect::<BTreeSet<_>>();
+        let cursor_names = cursor_names.into_iter().collect();
         Self { identity: Digest::of(&(upstream, base.to_string(), &graphql)), base, cursor_names, rules, graphql }
     }
 
@@ -225,9 +226,8 @@ impl Lists {
 
     /// Whether some rule takes a cursor under this name, in any letter case.
     pub(super) fn names_cursor(&self, name: &[u8]) -> bool {
-        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-        self.cursor_names.contains(&name)
-            || name.split_once('[').is_some_and(|(stem, _)| self.cursor_names.contains(stem))
+        let stem = name.split(|&byte| byte == b'[').next().unwrap_or(name);
+        self.cursor_names.iter().any(|own| [name, stem].iter().any(|name| name.eq_ignore_ascii_case(own.as_bytes())))
     }
 
     /// The fingerprint by which a [`LinkedPath`] is looked up.

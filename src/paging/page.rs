@@ -141,7 +141,9 @@ impl Reader<'_> {
         let has_records = self.records(response.body, |record| {
             response.count += 1;
             page.ids.extend(self.id(record));
-            read_targets(record, &mut page.targets);
+            if !rule.actions.is_empty() {
+                read_targets(record, &mut page.targets);
+            }
             response.first_record.get_or_insert(record);
             response.last_record = Some(record);
         })?;
@@ -208,7 +210,11 @@ impl Reader<'_> {
                 continue;
             }
             match pointer.array(body)? {
-                Some(node) if matches!(node.kind(), Kind::Array | Kind::Null) => node.elements().for_each(&mut visit),
+                Some(node) if matches!(node.kind(), Kind::Array | Kind::Null) => {
+                    for record in node.elements() {
+                        visit(record);
+                    }
+                }
                 // Where there are several places, one may lie inside another.
                 Some(_) if self.rule.records.len() == 1 => return Err(Unreadable),
                 _ => continue,
@@ -220,12 +226,20 @@ impl Reader<'_> {
     }
 
     /// A record that lacks any part of its id has none.
+    #[inline(always)]
     fn id(&self, record: Node<'_>) -> Option<u64> {
-        let mut parts = self.rule.id.iter().map(|pointer| Value::json(pointer.first(record)));
-        if !self.rule.id.is_whole(true) {
-            return parts.flatten().next().map(|id| self.key.id(0, &id.text()));
+        let (is_whole, mut id) = (self.rule.id.is_whole(true), None);
+        for pointer in self.rule.id.iter() {
+            match pointer.first(record).filter(|part| part.kind() != Kind::Null) {
+                Some(part) => id = Some(self.key.id(id.unwrap_or(0), &part.text())),
+                None if is_whole => return None,
+                None => continue,
+            }
+            if !is_whole {
+                break;
+            }
         }
-        parts.try_fold(None, |so_far: Option<u64>, part| Some(Some(self.key.id(so_far.unwrap_or(0), &part?.text()))))?
+        id
     }
 
     fn next_cursor<'r>(&self, response: &Response<'r>) -> Result<Option<Cow<'r, [u8]>>, Ambiguous> {

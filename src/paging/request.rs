@@ -71,7 +71,7 @@ impl<'a> Request<'a> {
     ) -> Result<Self, Malformed> {
         let (raw_path, query) = target.split_once('?').unwrap_or((target, ""));
         let form = if is_form(headers) { body } else { b"" };
-        if memchr::memchr_iter(b'&', form).count() >= MAX_FIELDS {
+        if form.len() >= MAX_FIELDS && memchr::memchr_iter(b'&', form).count() >= MAX_FIELDS {
             return Err(Malformed::ManyFields);
         }
         Ok(Self {
@@ -157,7 +157,10 @@ pub(crate) fn is_form(headers: &HeaderMap) -> bool {
 
 impl<'a> Parameter<'a> {
     pub(crate) fn all(text: &'a [u8]) -> Vec<Self> {
-        text.split(|&byte| byte == b'&').filter(|field| !field.is_empty()).map(Self::parse).collect()
+        if text.is_empty() {
+            return Vec::new();
+        }
+        fields(text).filter(|field| !field.is_empty()).map(Self::parse).collect()
     }
 
     /// `target` without the query fields that are `unwanted`. All other bytes stay as they are.
@@ -172,25 +175,38 @@ impl<'a> Parameter<'a> {
 
     /// A query or form without the fields that are `unwanted`; `None` if it has none.
     pub(crate) fn remove_fields(text: &[u8], unwanted: impl Fn(&Parameter<'_>) -> bool) -> Option<Vec<u8>> {
-        let (fields, is_wanted) =
-            (text.split(|&byte| byte == b'&'), |field: &&[u8]| !unwanted(&Parameter::parse(field)));
+        let (fields, is_wanted) = (fields(text), |field: &&[u8]| !unwanted(&Parameter::parse(field)));
         (!fields.clone().all(|field| is_wanted(&field)))
             .then(|| fields.filter(is_wanted).collect::<Vec<_>>().join(&b'&'))
     }
 
+    #[inline]
     fn parse(field: &'a [u8]) -> Self {
+        let is_escaped = is_escaped(field);
+        let decode = |text: &'a [u8]| if is_escaped { Self::decode(text) } else { text.into() };
         match field.iter().position(|&byte| byte == b'=') {
-            Some(at) => Self { name: Self::decode(&field[..at]), value: Some(Self::decode(&field[at + 1..])) },
-            None => Self { name: Self::decode(field), value: None },
+            Some(at) => Self { name: decode(&field[..at]), value: Some(decode(&field[at + 1..])) },
+            None => Self { name: decode(field), value: None },
         }
     }
 
     /// Decodes to bytes: as text, two values that are not UTF-8 would become equal.
     pub(super) fn decode(text: &'a [u8]) -> Cow<'a, [u8]> {
-        if memchr::memchr2(b'%', b'+', text).is_none() {
+        if !is_escaped(text) {
             return text.into();
         }
         let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         percent_decode(&spaced).collect()
     }
+}
+
+fn is_escaped(text: &[u8]) -> bool {
+    memchr::memchr2(b'%', b'+', text).is_some()
+}
+
+/// A cursor can be long, so the search for its end is a vector's.
+fn fields(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'&', text).chain([text.len()]);
+    ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
 }

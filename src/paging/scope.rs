@@ -1,5 +1,6 @@
 //! A query in words, for reports and the journal.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use http::Method;
@@ -45,7 +46,7 @@ impl Scope {
     pub(crate) fn bare(method: &str, path: &str) -> Self {
         Self {
             method: cut(method.to_owned()),
-            path: cut(percent_encode(path.as_bytes(), CONTROLS).collect()),
+            path: cut(Cow::from(percent_encode(path.as_bytes(), CONTROLS)).into_owned()),
             filters: String::new(),
         }
     }
@@ -64,7 +65,7 @@ impl Scope {
         let push_value = |out: &mut String, name: &[u8], value: &[u8]| {
             if is_withheld(name, value) { out.push_str(WITHHELD) } else { out.extend(percent_encode(value, IN_FIELD)) }
         };
-        let mut filters = String::new();
+        let mut filters = String::with_capacity(64);
         for field in fields {
             filters.push(if filters.is_empty() { '?' } else { '&' });
             filters.extend(percent_encode(&field.name, IN_FIELD));
@@ -154,11 +155,9 @@ fn is_sensitive(name: &[u8], value: &[u8]) -> bool {
 
 /// A name in lower case and without punctuation, so that `pageToken` and `page_token` are one.
 pub(crate) fn letters(name: &[u8]) -> String {
-    let mut letters = String::with_capacity(name.len());
-    letters.extend(
-        name.iter().filter(|byte| byte.is_ascii_alphabetic()).map(|byte| char::from(byte.to_ascii_lowercase())),
-    );
-    letters
+    let mut letters = name.to_ascii_lowercase();
+    letters.retain(u8::is_ascii_lowercase);
+    String::from_utf8(letters).unwrap_or_default()
 }
 
 pub(super) fn is_date(value: &[u8]) -> bool {

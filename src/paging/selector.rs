@@ -174,10 +174,15 @@ impl Pointer {
     }
 
     /// Follows the pointer to the first match, without looking further.
-    pub(crate) fn first<'a>(&self, root: Node<'a>) -> Option<Node<'a>> {
-        self.0.iter().try_fold(root, |node, step| {
-            if node.kind() == Kind::Object && step != "*" { node.member(step) } else { children(node, step).next() }
-        })
+    ///
+    /// This runs for each record. Inlined, its nodes stay in registers.
+    #[inline(always)]
+    pub(crate) fn first<'a>(&self, mut node: Node<'a>) -> Option<Node<'a>> {
+        for step in &self.0 {
+            let is_name = node.kind() == Kind::Object && step != "*";
+            node = if is_name { node.member(step) } else { children(node, step).next() }?;
+        }
+        Some(node)
     }
 }
 

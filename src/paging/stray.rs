@@ -44,8 +44,9 @@ impl Listing<'_> {
     /// Refuses the rule's own position in a spelling or a place that some servers accept too.
     pub(super) fn check_placement(&self) -> Result<(), Malformed> {
         let request = self.request;
-        let reads_body = self.rule.request_selectors().any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)));
-        if reads_body && !request.body.is_empty() && request.json.is_none() && !self.reads_form() {
+        let reads_body =
+            || self.rule.request_selectors().any(|at| matches!(at, InRequest::Body(_) | InRequest::Form(_)));
+        if !request.body.is_empty() && request.json.is_none() && !self.reads_form() && reads_body() {
             return Err(Malformed::Body);
         }
         for at in self.rule.positions() {
@@ -54,8 +55,9 @@ impl Listing<'_> {
                 InRequest::Body(pointer) => pointer.steps().first().filter(|_| pointer.steps().len() == 1),
                 InRequest::Path(_) | InRequest::Header(_) => None,
             };
-            let elsewhere = name
-                .is_some_and(|name| self.unmentioned().any(|(own, value)| spells(&own, name) || hides(&value, name)));
+            let elsewhere = name.is_some_and(|name| {
+                self.unmentioned(|own, value| spells(own, name) || hides(value, name)).next().is_some()
+            });
             let other_case = matches!((at, &request.json), (InRequest::Body(pointer), Some(json)) if other_case(json.root(), pointer.steps()));
             if elsewhere || other_case {
                 return Err(Malformed::Misplaced(at.clone()));
@@ -66,10 +68,11 @@ impl Listing<'_> {
 
     /// Whether a filter looks like a position past the first. A rule says that it is none in `scope`.
     pub(super) fn has_stray_position(&self) -> bool {
-        self.unmentioned().any(|(name, value)| {
-            let name = letters(&name);
-            is_position(&name, &value) && !is_first_number(&name, &value)
-        })
+        let is_stray = |name: &[u8], value: &[u8]| {
+            let name = letters(name);
+            is_position(&name, value) && !is_first_number(&name, value)
+        };
+        self.unmentioned(is_stray).next().is_some()
     }
 
     /// The cursors that the filters would be, to be held against those that were issued.
@@ -78,34 +81,30 @@ impl Listing<'_> {
             return Vec::new();
         }
         let cursors = self
-            .unmentioned()
-            .filter(|(_, value)| value.len() >= TELLING)
-            .flat_map(|(_, value)| self.rule.cursor_at(key, &value, [0; 2]));
+            .unmentioned(|_, value| value.len() >= TELLING)
+            .flat_map(|value| self.rule.cursor_at(key, &value, [0; 2]));
         cursors.filter_map(|cursor| if let Position::Cursor(cursor) = cursor { Some(cursor) } else { None }).collect()
     }
 
-    /// The filled fields, and the plain members at the top of a JSON body, that the rule does not name.
-    fn unmentioned(&self) -> impl Iterator<Item = (Cow<'_, [u8]>, Cow<'_, [u8]>)> {
-        let mentioned = |name: &[u8], place: fn(&InRequest) -> Option<&String>| {
-            self.rule.request_selectors().filter_map(place).any(|own| own.as_bytes() == name)
-        };
-        let query: fn(&InRequest) -> Option<&String> =
-            |at| if let InRequest::Query(name) = at { Some(name) } else { None };
-        let form: fn(&InRequest) -> Option<&String> =
-            |at| if let InRequest::Form(name) = at { Some(name) } else { None };
-        let body: fn(&InRequest) -> Option<&String> =
-            |at| if let InRequest::Body(pointer) = at { pointer.steps().first() } else { None };
-        let fields =
-            [(&self.request.query, query), (&self.request.form, form)].into_iter().flat_map(move |(fields, place)| {
-                let unmentioned = fields.iter().filter(move |field| !mentioned(&field.name, place));
-                unmentioned
-                    .filter_map(|Parameter { name, value }| Some((Cow::from(&**name), Cow::from(value.as_deref()?))))
-            });
+    /// The values of the filled fields, and of the plain members at the top of a JSON body, that are `wanted`
+    /// and that the rule does not name.
+    fn unmentioned(&self, wanted: impl Fn(&[u8], &[u8]) -> bool) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        type Place = fn(&InRequest) -> Option<&String>;
+        let query: Place = |at| if let InRequest::Query(name) = at { Some(name) } else { None };
+        let form: Place = |at| if let InRequest::Form(name) = at { Some(name) } else { None };
+        let body: Place = |at| if let InRequest::Body(pointer) = at { pointer.steps().first() } else { None };
+
+        let fields = self.request.query.iter().map(move |field| (field, query));
+        let fields = fields.chain(self.request.form.iter().map(move |field| (field, form))).filter_map(
+            |(Parameter { name, value }, place)| Some((Cow::from(&**name), Cow::from(value.as_deref()?), place)),
+        );
         let members = self.request.json.iter().flat_map(|json| json.root().members());
-        let members = members
-            .filter(move |(name, value)| value.is_plain() && !mentioned(name, body))
-            .map(|(name, value)| (name, value.text()));
-        fields.chain(members).filter(|(_, value)| !value.is_empty())
+        let members =
+            members.filter(|(_, value)| value.is_plain()).map(move |(name, value)| (name, value.text(), body));
+        fields.chain(members).filter_map(move |(name, value, place)| {
+            let is_mentioned = || self.rule.request_selectors().filter_map(place).any(|own| *own.as_bytes() == *name);
+            (!value.is_empty() && wanted(&name, &value) && !is_mentioned()).then_some(value)
+        })
     }
 }
 

@@ -127,6 +127,7 @@ impl<'a> Node<'a> {
     }
 
     /// The first member of this name.
+    #[inline(always)]
     pub(crate) fn member(self, name: &str) -> Option<Self> {
         self.children(Kind::Object).value_of(Some(name))
     }
@@ -143,12 +144,12 @@ impl<'a> Node<'a> {
     }
 
     /// The value as text: a string's content, a literal as spelled, a container in canonical form.
+    #[inline(always)]
     pub(crate) fn text(self) -> Cow<'a, [u8]> {
         let raw = &self.document.text[self.start..self.end];
         match self.kind() {
             Kind::String if memchr::memchr(b'\\', raw).is_none() => raw[1..raw.len() - 1].into(),
-            // Half a surrogate pair has no decoded form, so it is compared as it was spelled.
-            Kind::String => serde_json::from_slice::<String>(raw).map_or(raw.into(), |text| text.into_bytes().into()),
+            Kind::String => unescaped(raw).into(),
             Kind::Null | Kind::Literal => raw.into(),
             Kind::Object | Kind::Array => self.canonical(&[]).into(),
         }
@@ -226,6 +227,11 @@ impl<'a> Node<'a> {
         let at = if self.kind() == kind { self.start + 1 } else { self.end };
         Children { document: self.document, at, end: self.end - 1, container: self.container + 1 }
     }
+}
+
+/// Half a surrogate pair has no decoded form, so it is compared as it was spelled.
+fn unescaped(string: &[u8]) -> Vec<u8> {
+    serde_json::from_slice::<String>(string).map_or_else(|_| string.into(), String::into_bytes)
 }
 
 pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
