@@ -26,8 +26,8 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 /// Fills `digits` from the first of `bytes`.
 #[inline]
 pub(crate) fn hex(bytes: &[u8], digits: &mut [u8]) {
-    let digit = |nibble: u8| if nibble < 10 { b'0' + nibble } else { b'a' - 10 + nibble };
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
     for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
+        *pair = [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
     }
 }

@@ -12,20 +12,22 @@ use crate::traversal::{
     ApprovalId, Basis, Caveats, Completion, Reason, RequestId, Seen, Spending, Standing, TraversalId, View,
 };
 
+const LONGEST_NAME: usize = 28;
+
 /// An object that is open.
 pub(super) struct Fields<'a>(pub(super) &'a mut Vec<u8>);
 
 impl Fields<'_> {
-    /// Inlined, the copies of the name have a known length and are no calls.
+    /// Inlined, the name and its punctuation are one constant, and the copy is no call.
     #[inline(always)]
     pub(super) fn put(&mut self, name: &'static str, value: impl Value) -> &mut Self {
-        self.0.reserve(name.len() + 4);
-        if self.0.last() != Some(&b'{') {
-            self.0.push(b',');
+        let (mut lead, end) = ([b'"'; LONGEST_NAME + 4], name.len() + 3);
+        (lead[0], lead[end]) = (b',', b':');
+        lead[2..end - 1].copy_from_slice(name.as_bytes());
+        match self.0.last() {
+            Some(b'{') => self.0.extend_from_slice(&lead[1..=end]),
+            _ => self.0.extend_from_slice(&lead[..=end]),
         }
-        self.0.push(b'"');
-        self.0.extend_from_slice(name.as_bytes());
-        self.0.extend_from_slice(b"\":");
         value.write(self.0);
         self
     }

@@ -410,10 +410,12 @@ impl Run {
 
     /// Keeps a traversal for a window after its last call, and while it may still go on.
     fn touch(expiry: &mut BTreeSet<(Time, TraversalId)>, traversal: &mut Traversal, terms: &Terms, now: Time) {
-        expiry.remove(&(traversal.kept_until, traversal.id));
-        traversal.last_call = now;
-        traversal.kept_until = (now + terms.budget.window).max(traversal.deadline());
-        expiry.insert((traversal.kept_until, traversal.id));
+        let (before, until) = (traversal.kept_until, (now + terms.budget.window).max(traversal.deadline()));
+        (traversal.last_call, traversal.kept_until) = (now, until);
+        if until != before {
+            expiry.remove(&(before, traversal.id));
+            expiry.insert((until, traversal.id));
+        }
     }
 
     fn make_room(&mut self, wish: &Wish, terms: &Terms, now: Time) {

@@ -8,6 +8,7 @@ use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::Map;
 
@@ -42,14 +43,15 @@ impl<T> DerefMut for TrackedValue<T> {
     }
 }
 
+/// A step that touches no more than `USUAL` keys allocates nothing for that.
 #[derive(Debug)]
-pub(super) struct TrackedMap<K, V> {
+pub(super) struct TrackedMap<K, V, const USUAL: usize = 2> {
     map: Map<K, V>,
     /// A key may be here twice.
-    touched: Vec<K>,
+    touched: SmallVec<[K; USUAL]>,
 }
 
-impl<K: Copy + Eq + Hash, V> TrackedMap<K, V> {
+impl<K: Copy + Eq + Hash, V, const USUAL: usize> TrackedMap<K, V, USUAL> {
     pub(super) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         self.touch(*key);
         self.map.get_mut(key)
@@ -70,24 +72,24 @@ impl<K: Copy + Eq + Hash, V> TrackedMap<K, V> {
         &mut self.map
     }
 
-    pub(super) fn take_touched(&mut self) -> Vec<K> {
+    pub(super) fn take_touched(&mut self) -> SmallVec<[K; USUAL]> {
         std::mem::take(&mut self.touched)
     }
 
     fn touch(&mut self, key: K) {
-        if self.touched.last() != Some(&key) {
+        if !self.touched.iter().rev().take(2).any(|known| *known == key) {
             self.touched.push(key);
         }
     }
 }
 
-impl<K, V> Default for TrackedMap<K, V> {
+impl<K, V, const USUAL: usize> Default for TrackedMap<K, V, USUAL> {
     fn default() -> Self {
-        Self { map: Map::default(), touched: Vec::new() }
+        Self { map: Map::default(), touched: SmallVec::new() }
     }
 }
 
-impl<K, V> Deref for TrackedMap<K, V> {
+impl<K, V, const USUAL: usize> Deref for TrackedMap<K, V, USUAL> {
     type Target = Map<K, V>;
 
     fn deref(&self) -> &Map<K, V> {

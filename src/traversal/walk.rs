@@ -35,7 +35,7 @@ pub(super) struct Traversal {
     pub(super) chain: Chain,
     pub(super) sending: Vec<Sending>,
     #[serde(skip)]
-    pub(super) leads: TrackedMap<Lead, Option<LinkedPath>>,
+    pub(super) leads: TrackedMap<Lead, Option<LinkedPath>, 0>,
     #[serde(skip)]
     pub(super) ids: TrackedSet,
     /// The page size of its first page.
