@@ -13,7 +13,7 @@ use crate::budget::RunBudget;
 use crate::clock::Time;
 use crate::paging::Key;
 use crate::policy::Policy;
-use crate::traversal::{Run, Terms};
+use crate::traversal::{Run, Spending, Terms};
 
 /// How soon a call that is under way learns of a revocation on another replica.
 const REVOCATION_POLL: Duration = Duration::from_secs(1);
@@ -71,6 +71,10 @@ impl Handle {
     pub(crate) fn read<T>(&self, look: impl FnOnce(&Run, &Terms, Time) -> T) -> T {
         let run = self.slot.run.lock();
         look(&run, &self.terms(&run), self.ledger.now())
+    }
+
+    pub(crate) fn spending(&self) -> Option<Spending> {
+        self.slot.run.lock().spending()
     }
 
     /// Looks again and again, until there is an answer.

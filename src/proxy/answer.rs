@@ -1,54 +1,28 @@
 //! The outermost stage: every outcome becomes one journal line and one stamped response.
 
 use std::convert::Infallible;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use http::{Request, Response};
+use http::Response;
 use http_body::Body;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
-use parking_lot::Mutex;
 
 use super::body::Outgoing;
 use super::call::{Exchange, Payload, Reply, Visit};
 use super::digest::{Tallied, Tally};
-use super::entrance::Entrance;
 use super::observe::Observer;
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
-use super::{Proxy, headers, refused, stamp};
+use super::{refused, stamp};
 use crate::audit::{Event, Pushed, Verdict};
 use crate::traversal::Reason;
 
-pub(super) struct Arrival {
-    pub(super) proxy: Arc<Proxy>,
-    pub(super) entrance: Arc<Entrance>,
-    pub(super) request: Request<Incoming>,
-}
-
-pub(super) async fn answer(
-    Arrival { proxy, entrance, request }: Arrival,
-    next: Next<Visit>,
-) -> Result<Response<Outgoing>, Infallible> {
-    let (mut head, body) = request.into_parts();
-    // A call is judged by the headers that the API will see.
-    headers::remove_listed(&mut head.headers);
-    let exchange = Arc::new(Exchange {
-        id: proxy.request_id(),
-        forwarded: entrance.forwarded(&head, &proxy.policy),
-        proxy,
-        entrance,
-        head,
-        caller: OnceLock::new(),
-        stay: OnceLock::new(),
-        about: Mutex::default(),
-        recorded: OnceLock::new(),
-        resent: OnceLock::new(),
-    });
-    let observer = Observer::start(&exchange);
-    let waiting = HangUp(&exchange);
-    let outcome = next.run(Visit { exchange: Arc::clone(&exchange), body }).await;
+pub(super) async fn answer(visit: &mut Visit, next: Next<Visit>) -> Result<Response<Outgoing>, Infallible> {
+    let exchange = &Arc::clone(&visit.exchange);
+    let observer = Observer::start(exchange);
+    let waiting = HangUp(exchange);
+    let outcome = next.run(visit).await;
     std::mem::forget(waiting);
 
     let shape = || exchange.proxy.policy.upstreams[exchange.destination(exchange.target()).ok()?.0].refusal.as_ref();
@@ -58,7 +32,7 @@ pub(super) async fn answer(
     };
     let mut id = exchange.id;
     if exchange.recorded.get().is_some() {
-        let recorded = match push(&exchange, &reply, refusal.as_ref()) {
+        let recorded = match push(exchange, &reply, refusal.as_ref()) {
             Ok(line) => exchange.proxy.journal.commit(line).await.is_ok(),
             Err(_) => false,
         };
@@ -68,7 +42,7 @@ pub(super) async fn answer(
             reply = refusal.insert(Refusal::stamped(Fault::JOURNAL, stamp)).reply(shape());
         }
     } else if let Some(refusal) = &refusal {
-        id = Box::pin(refused::record(&exchange, refusal)).await;
+        id = Box::pin(refused::record(exchange, refusal)).await;
     }
 
     let reason = refusal.as_ref().map(Refusal::reason);
@@ -80,11 +54,11 @@ pub(super) async fn answer(
 
     let body = match reply.body {
         Payload::Stream(stream) if exchange.proxy.policy.audit.digests && !stream.is_end_stream() => {
-            Payload::Stream(Tallied(stream, Tally::new(&exchange, "response")).boxed_unsync())
+            Payload::Stream(Tallied(stream, Tally::new(exchange, "response")).boxed_unsync())
         }
         body => body,
     };
-    let mut response = Response::new(Outgoing::new(body, reply.delivery, &exchange));
+    let mut response = Response::new(Outgoing::new(body, reply.delivery, exchange));
     (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
     if let Some(phrase) = refusal.and_then(|refusal| ReasonPhrase::try_from(refusal.phrase()).ok()) {
         response.extensions_mut().insert(phrase);

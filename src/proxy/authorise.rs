@@ -20,19 +20,19 @@ pub(super) fn has_terms(call: &Call) -> bool {
     !call.is_read || !call.known.agent().contract.is_open()
 }
 
-pub(super) async fn authorise(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    check_contract(&call)?;
+pub(super) async fn authorise(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
+    check_contract(call)?;
     if !call.is_read {
         if call.known.head.headers.contains_key(super::stamp::WALK) {
             return Err(Fault::WriteInWalk.into());
         }
-        call.write = Some(pass_gate(&mut call).await?);
+        call.write = Some(pass_gate(call).await?);
     }
     let Some(approval) = call.write.as_ref().and_then(|write| write.1.approval.clone()) else {
         return next.run(call).await;
     };
-    let known = call.known.clone();
     let result = next.run(call).await;
+    let known = &call.known;
     // No call leaves without its line in the journal.
     if known.recorded.get().is_none() {
         // If this fails, the write has to be approved again.

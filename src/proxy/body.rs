@@ -16,6 +16,7 @@ use tokio::time::Sleep;
 use super::call::{Exchange, Payload};
 use super::headers;
 use super::meter::Delivery;
+use super::pool::Download;
 use super::refusal::Fault;
 use super::seats::Unsent;
 use super::share::Share;
@@ -42,6 +43,12 @@ pub(super) struct Flow {
     /// Set by each piece, so that a long upload does not run into the `header` timeout.
     pub(super) moved: Arc<AtomicBool>,
     pub(super) tally: Option<super::digest::Tally>,
+}
+
+impl Default for Upload {
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
+    }
 }
 
 impl Upload {
@@ -90,7 +97,7 @@ impl Body for Upload {
 pub(super) type Stream = UnsyncBoxBody<Bytes, Fault>;
 
 /// Puts an upstream's body under the `idle` timeout.
-pub(super) fn timed(body: Incoming, idle: Span) -> Stream {
+pub(super) fn timed(body: Download, idle: Span) -> Stream {
     Timed { body, idle, timer: None }.boxed_unsync()
 }
 
@@ -98,14 +105,14 @@ pub(super) fn once(bytes: Bytes) -> Stream {
     http_body_util::Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
 }
 
-struct Timed {
-    body: Incoming,
+struct Timed<B> {
+    body: B,
     idle: Span,
     /// Runs only while the upstream is awaited, so a slow agent does not set it off.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Body for Timed {
+impl<B: Body<Data = Bytes, Error = hyper::Error> + Unpin> Body for Timed<B> {
     type Data = Bytes;
     type Error = Fault;
 

@@ -4,7 +4,8 @@ use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode, request};
+use http::{HeaderMap, Request, StatusCode, request};
+use http_body::Body;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -20,7 +21,7 @@ use super::share::Share;
 use crate::audit;
 use crate::credential::{Mask, SOUND_TOKEN, Signer};
 use crate::ledger::Handle;
-use crate::paging::{Digest, Learned, LinkedPath, Outcome, Rule, Scope, WITHHELD};
+use crate::paging::{Digest, Learned, LinkedPath, Outcome, Parameter, Rule, Scope, WITHHELD};
 use crate::policy::{Agent, Upstream};
 use crate::traversal::{About, Permit, RequestId, Spending, Stamp, TraversalId, Wish, Write};
 use hyper::upgrade::OnUpgrade;
@@ -57,7 +58,7 @@ impl Exchange {
     }
 
     pub(super) fn spending(&self) -> Option<Spending> {
-        self.caller.get()?.run.read(|run, _, _| run.spending())
+        self.caller.get()?.run.spending()
     }
 
     pub(super) fn run(&self) -> Option<&str> {
@@ -83,8 +84,8 @@ impl Exchange {
     /// Keeps every agent's token, and the secrets of `signers`, out of the journal.
     pub(super) fn withhold<'a>(&self, scope: &mut Scope, signers: impl IntoIterator<Item = &'a Signer>) {
         scope.withhold(|text| self.without_tokens(text));
-        for signer in signers {
-            scope.withhold(|text| String::from_utf8(signer.mask().apply(text.as_bytes())?).ok());
+        for mask in signers.into_iter().map(Signer::mask) {
+            scope.withhold(|text| String::from_utf8(mask.apply(text.as_bytes())?).ok());
         }
     }
 
@@ -112,7 +113,29 @@ impl Exchange {
 /// A request from someone not yet known.
 pub(super) struct Visit {
     pub(super) exchange: Arc<Exchange>,
-    pub(super) body: Incoming,
+    /// `None` if it is empty, or a later stage has it.
+    pub(super) body: Option<Incoming>,
+}
+
+impl Visit {
+    pub(super) fn new(proxy: Arc<Proxy>, entrance: Arc<Entrance>, request: Request<Incoming>) -> Self {
+        let (mut head, body) = request.into_parts();
+        // A call is judged by the headers that the API will see.
+        super::headers::remove_listed(&mut head.headers);
+        let exchange = Arc::new(Exchange {
+            id: proxy.request_id(),
+            forwarded: entrance.forwarded(&head, &proxy.policy),
+            proxy,
+            entrance,
+            head,
+            caller: OnceLock::new(),
+            stay: OnceLock::new(),
+            about: Mutex::default(),
+            recorded: OnceLock::new(),
+            resent: OnceLock::new(),
+        });
+        Self { exchange, body: Some(body).filter(|body| !body.is_end_stream()) }
+    }
 }
 
 /// An exchange whose agent is known.
@@ -125,6 +148,16 @@ pub(super) struct Known {
 impl Known {
     pub(super) fn agent(&self) -> &Agent {
         &self.proxy.policy.agents[self.run.agent]
+    }
+
+    /// Neither the agent's token nor what it put where the credential goes is a filter, or may travel on.
+    pub(super) fn route(&self) -> Result<Destination, Fault> {
+        let (upstream, rest) = self.destination(self.target())?;
+        let (caller, signer) = (self.caller.get(), &self.proxy.keyring.signers[upstream]);
+        let is_token =
+            |field: &Parameter<'_>| caller.is_some_and(|caller| caller.is_in_field(&self.proxy.policy, field));
+        let target = Parameter::remove(rest, |field| is_token(field) || signer.is_credential(field)).into_owned();
+        Ok(Destination { upstream, target })
     }
 }
 
@@ -146,12 +179,12 @@ impl Deref for Known {
     }
 }
 
-/// A known agent's request, with its token taken out.
+/// A known agent's request.
 pub(super) struct Identified {
     pub(super) known: Known,
-    pub(super) target: String,
+    /// Without its token.
     pub(super) headers: HeaderMap,
-    pub(super) body: Incoming,
+    pub(super) body: Option<Incoming>,
 }
 
 /// A request on its way to an upstream.

@@ -19,27 +19,23 @@ use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
 
-pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let Identified { known, target, mut headers, body } = request;
+pub(super) async fn classify(request: &mut Identified, next: Next<Call>) -> Result<Reply, Refusal> {
+    let (known, mut headers) = (request.known.clone(), std::mem::take(&mut request.headers));
     let head = &known.head;
-    let (upstream, rest) = known.destination(&target)?;
+    let route = Arc::new(known.route()?);
     if headers::has_foreign_coding(&head.headers) {
         return Err(Fault::BadRequest("`Transfer-Encoding` may only be `chunked`. Use `Content-Encoding`.").into());
     }
-    // What the agent put where the credential goes is no filter, and must not travel beside ours.
-    let signer = &known.proxy.keyring.signers[upstream];
-    let target = Parameter::remove(rest, |field| signer.is_credential(field)).into_owned();
-    let route = Arc::new(Destination { upstream, target: target.clone() });
 
     // An upload is left unread, so it can be refused before it is invited, and then flows.
-    let body = if body.is_end_stream() {
-        Upload::Whole(Bytes::new())
-    } else if needs_body(&known, &route, &body)? {
-        let limit = known.proxy.policy.limits.request;
-        let body = Box::pin(body::read_request(body, limit, &known)).await?;
-        Upload::Whole(without_token(&known, body, &mut headers))
-    } else {
-        Upload::flowing(body)
+    let body = match request.body.take() {
+        None => Upload::default(),
+        Some(body) if needs_body(&known, &route, &body)? => {
+            let limit = known.proxy.policy.limits.request;
+            let body = Box::pin(body::read_request(body, limit, &known)).await?;
+            Upload::Whole(without_token(&known, body, &mut headers))
+        }
+        Some(body) => Upload::flowing(body),
     };
     let (is_read, lists, tentative) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
     let is_read = is_read && !websocket::is_wanted(head);
@@ -53,7 +49,8 @@ pub(super) async fn classify(request: Identified, next: Next<Box<Call>>) -> Resu
     if head.headers.get(TE).is_some_and(|value| value == "trailers") {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    next.run(Box::new(Call { known, route, target, headers, body, is_read, write: None, lists, tentative })).await
+    let target = route.target.clone();
+    next.run(&mut Call { known, route, target, headers, body, is_read, write: None, lists, tentative }).await
 }
 
 /// A list's body may hold its position, a read's may have to be sent twice, a signature may cover

@@ -22,8 +22,9 @@ use tower::{BoxError, Service, ServiceExt};
 
 use super::StartError;
 use super::body::root_cause;
+use super::link::Link;
 use super::pieces::in_pieces;
-use super::pool::{Link, Pool};
+use super::pool::Pool;
 use super::refusal::Fault;
 use crate::budget::Span;
 use crate::credential::{self, Keyring};
@@ -224,7 +225,11 @@ impl Write for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(cx, slices)
+        match slices {
+            // As most requests are. The kernel takes a shorter way for a `send` than for a `writev`.
+            [only] => self.poll_write(cx, only),
+            _ => Pin::new(&mut self.0).poll_write_vectored(cx, slices),
+        }
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -15,12 +15,11 @@ use crate::credential::{Fetch, Outgoing, Unsigned};
 /// Every caller of the upstream may be waiting for the token.
 const TOKEN_TIMEOUT: Span = Span(std::time::Duration::from_secs(20));
 
-pub(super) async fn sign(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let (known, upstream) = (call.known.clone(), call.route.upstream);
-    let signer = &known.proxy.keyring.signers[upstream];
-    let Call { target, headers, body, .. } = &mut *call;
+pub(super) async fn sign(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
+    let Call { known, route, target, headers, body, .. } = call;
+    let upstream = route.upstream;
     let outgoing = Outgoing { method: &known.head.method, target, headers, body: body.bytes().map(|bytes| &bytes[..]) };
-    let mask = signer.sign(outgoing, &TokenEndpoint(&known, upstream)).await.map_err(|unsigned| match unsigned {
+    let mask = known.signer(route).sign(outgoing, &TokenEndpoint(known, upstream)).await.map_err(|unsigned| match unsigned {
         Unsigned::SignedChunks => Fault::BadRequest("This upload signs each chunk, which the proxy cannot sign again. Turn off payload signing in the client."),
         Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send its URL and its headers as plain ASCII."),
         Unsigned::Missing(_) | Unsigned::Mint(_) => {
@@ -31,7 +30,7 @@ pub(super) async fn sign(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<R
 
     let mut reply = next.run(call).await?;
     if reply.status == StatusCode::UNAUTHORIZED {
-        signer.turned_away();
+        call.known.signer(&call.route).turned_away();
     }
     reply.mask = Some(mask).filter(|mask| !mask.is_empty());
     Ok(reply)

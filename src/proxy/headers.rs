@@ -8,6 +8,11 @@ use super::stamp;
 /// Removes what concerns one connection only (RFC 9110, section 7.6.1), and all that bears our name.
 pub(super) fn strip(headers: &mut HeaderMap) {
     remove_listed(headers);
+    remove_own(headers);
+}
+
+/// The same for headers from which the listed ones are gone.
+pub(super) fn remove_own(headers: &mut HeaderMap) {
     // Where both frame a message, the length is not to be believed (RFC 9112, section 6.3).
     let chunked = headers.contains_key(TRANSFER_ENCODING);
     let stays_here = |name: &&HeaderName| is_for_a_proxy(name.as_str()) || (chunked && **name == CONTENT_LENGTH);

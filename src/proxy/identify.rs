@@ -1,4 +1,4 @@
-//! Finds the agent by its token, and takes the token out of the request.
+//! Finds the agent by its token, and takes the token out of the headers. [`Known::route`] does so for the query.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -20,12 +20,12 @@ use crate::ledger::{Handle, RunId};
 use crate::paging::Parameter;
 use crate::policy::{Kind, Policy};
 
-pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identified>) -> Result<Reply, Refusal> {
+pub(super) async fn identify(Visit { exchange, body }: &mut Visit, next: Next<Identified>) -> Result<Reply, Refusal> {
     let head = &exchange.head;
-    if let Some(reply) = probe(&exchange) {
+    if let Some(reply) = probe(exchange) {
         return Ok(reply);
     }
-    let caller = caller(&exchange).await?;
+    let caller = caller(exchange).await?;
     let caller = exchange.caller.get_or_init(|| caller);
     let stay = caller.tenant.stay(exchange.entrance.seat.busy(&caller.run.name))?;
     exchange.stay.get_or_init(|| stay);
@@ -45,10 +45,9 @@ pub(super) async fn identify(Visit { exchange, body }: Visit, next: Next<Identif
             headers.remove(name);
         }
     }
-    headers::strip(&mut headers);
-    let target = Parameter::remove(exchange.target(), |field| caller.is_in_field(policy, field)).into_owned();
-    let run = caller.run.clone();
-    next.run(Identified { known: Known { exchange, run }, target, headers, body }).await
+    headers::remove_own(&mut headers);
+    let known = Known { exchange: Arc::clone(exchange), run: Arc::clone(&caller.run) };
+    next.run(&mut Identified { known, headers, body: body.take() }).await
 }
 
 /// Probes need no token, and do not depend on the store: without it, agents are better off with a refusal than with silence.

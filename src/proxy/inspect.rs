@@ -25,16 +25,17 @@ const MALFORMED: &str = "it is not one whole document in its rule's `format`, or
 const MISFIT: &str = "it has no array at its rule's `records`, names a field twice, or has a continuation that \
                       cannot be followed; hold the rule against the body";
 
-pub(super) async fn inspect(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn inspect(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
+    let body = call.body.bytes().cloned().unwrap_or_default();
+    let mut reply = next.run(call).await?;
     let inspection = Inspection {
         known: call.known.clone(),
         route: Arc::clone(&call.route),
-        body: call.body.bytes().cloned().unwrap_or_default(),
-        lists: call.lists.iter().map(|list| (Arc::clone(&list.rule), list.wish.ask)).collect(),
+        body,
         guesses: call.is_read && call.lists.iter().all(|list| list.rule.is_guessed()) && call.upstream().guesses(),
+        lists: call.lists.iter().map(|list| (Arc::clone(&list.rule), list.wish.ask)).collect(),
         tentative: call.tentative.take(),
     };
-    let mut reply = next.run(call).await?;
     let limit = inspection.limit(&reply);
     // Should it flow, an answer that was asked for by position still costs a page.
     if inspection.may_flow(reply.status) && inspection.starts_afresh() {

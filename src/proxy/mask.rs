@@ -24,9 +24,9 @@ const HELD: u64 = 1 << 20;
 /// How much is decoded in one turn.
 const STEP: usize = 64 << 10;
 
-pub(super) async fn mask(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let memory = Arc::clone(call.known.memory());
+pub(super) async fn mask(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
+    let memory = Arc::clone(call.known.memory());
     let Some(mask) = reply.mask.clone() else { return Ok(reply) };
     in_headers(&mask, &mut reply.headers);
 

@@ -11,14 +11,13 @@ use crate::audit::Event;
 use crate::paging::Outcome;
 use crate::traversal::{Denial, Reason, Receipt, Refused, Run, Settled, Stamp, Ticket};
 
-pub(super) async fn meter(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn meter(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reservation = Reservation { known: call.known.clone(), tickets: SmallVec::new() };
     if call.lists.is_empty() {
         reservation.known.run.step(|run, terms, now| run.admit_call(terms, now)).await??;
     } else {
         reservation.admit(&mut call.lists, true).await?;
     }
-    let guess = call.lists.first().filter(|list| list.rule.is_guessed()).map(|list| list.rule.clone());
     let mut result = next.run(call).await;
 
     // What only its answer shows to be a page is charged now, or withheld.
@@ -27,8 +26,9 @@ pub(super) async fn meter(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<
         Box::pin(reservation.replace(list)).await?;
     }
     let is_revealed = discovered.is_some();
-    if let Some(rule) = discovered.map(|list| list.rule).filter(|rule| rule.is_guessed()).or(guess) {
-        reservation.record_guess(&rule);
+    if let Some(list) = discovered.as_deref().into_iter().chain(call.lists.first()).find(|list| list.rule.is_guessed())
+    {
+        reservation.record_guess(&list.rule);
     }
     if reservation.tickets.is_empty() { result } else { reservation.settle(result, is_revealed).await }
 }

@@ -2,8 +2,6 @@
 //!
 //! An agent's own run never ends, so it is not told: it would keep them for ever.
 
-use std::sync::Arc;
-
 use http::StatusCode;
 
 use super::call::{Call, Reply};
@@ -14,10 +12,11 @@ pub(super) fn is_watched(call: &Call) -> bool {
     (!call.lists.is_empty() || call.tentative.is_some()) && call.known.run.is_issued()
 }
 
-pub(super) async fn note(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let (run, may_be_no_list) = (Arc::clone(&call.known.run), call.lists.is_empty());
+pub(super) async fn note(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
+    let may_be_no_list = call.lists.is_empty();
     let asks: Vec<_> = call.lists.iter().chain(call.tentative.as_deref()).map(|list| list.wish.ask).collect();
     let result = next.run(call).await;
+    let run = &call.known.run;
     let has_failed = match result.as_ref().map(|reply| reply.status) {
         // Agents ask whether a single thing exists.
         Ok(StatusCode::NOT_FOUND) if may_be_no_list => false,

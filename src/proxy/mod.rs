@@ -9,11 +9,13 @@ mod connect;
 mod control;
 mod credential;
 mod digest;
+mod driver;
 mod entrance;
 mod headers;
 mod hold;
 mod identify;
 mod inspect;
+mod link;
 mod listen;
 mod live;
 mod mask;
@@ -42,8 +44,8 @@ mod webhook;
 mod websocket;
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 pub(crate) use control::{Order, Overview, RunView};
 pub(crate) use live::Live;
@@ -59,15 +61,15 @@ use crate::policy::{Listen, Mistake, Policy};
 use crate::traversal::RequestId;
 
 /// A request goes down this list, and its response comes back up. The order is a security property.
-fn stack() -> Next<answer::Arrival, http::Response<body::Outgoing>, Infallible> {
+static STACK: LazyLock<Next<call::Visit, http::Response<body::Outgoing>, Infallible>> = LazyLock::new(|| {
     ServiceBuilder::new()
         // Outermost, so every refusal below is worded, stamped and recorded in one place.
         .layer(stage(answer::answer))
         .layer(stage_for(tunnel::is_connect, tunnel::connect))
-        // The agent's token ends here.
         .layer(stage(identify::identify))
         .layer(stage(revoke::guard))
         .layer(stage_for(own::is_ours, own::serve))
+        // The agent's token goes no further.
         .layer(stage(classify::classify))
         // Above all that can refuse a list once it is known to be one.
         .layer(stage_for(missed::is_watched, missed::note))
@@ -85,8 +87,8 @@ fn stack() -> Next<answer::Arrival, http::Response<body::Outgoing>, Infallible> 
         .layer(stage(inspect::inspect))
         // Innermost: a refused request never comes near a secret.
         .layer(stage(credential::sign))
-        .service(Next::new(upstream::send))
-}
+        .service(Next::new(|call| Box::pin(upstream::send(call))))
+});
 
 /// What all requests under one policy share.
 pub(crate) struct Proxy {

@@ -1,5 +1,7 @@
 //! The agent's own endpoints, under `/_pagewarden/`. They cost nothing, so they work when a budget is spent.
 
+use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use http::header::ACCEPT;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
@@ -16,23 +18,23 @@ use crate::traversal::{Reason, Report, TraversalId};
 const LARGEST_FINDING: bytesize::ByteSize = bytesize::ByteSize::kib(16);
 
 pub(super) fn is_ours(request: &Identified) -> bool {
-    request.target.starts_with("/_pagewarden/") && request.known.forwarded.is_none()
+    request.known.target().starts_with("/_pagewarden/") && request.known.forwarded.is_none()
 }
 
-pub(super) async fn serve(request: Identified, _: Next<Identified>) -> Result<Reply, Refusal> {
+pub(super) async fn serve(request: &mut Identified, _: Next<Identified>) -> Result<Reply, Refusal> {
     let Identified { known, body, .. } = request;
     known.run.delivered().await?;
     let segments: Vec<_> = known.head.uri.path().split('/').skip(2).filter(|segment| !segment.is_empty()).collect();
     let id = |text: &str| text.parse::<TraversalId>().map_err(|()| Fault::NotFound);
     let id = match (&known.head.method, &segments[..]) {
-        (&Method::GET | &Method::HEAD, ["report"]) => return Ok(all_reports(&known)?),
+        (&Method::GET | &Method::HEAD, ["report"]) => return Ok(all_reports(known)?),
         (&Method::GET | &Method::HEAD, ["traversals", text]) => id(text)?,
-        (&Method::POST, ["traversals", text, "stop"]) => stop(&known, id(text)?, body).await?,
-        (&Method::POST, ["traversals", text, "cut"]) => cut(&known, id(text)?).await?,
+        (&Method::POST, ["traversals", text, "stop"]) => stop(known, id(text)?, body.take()).await?,
+        (&Method::POST, ["traversals", text, "cut"]) => cut(known, id(text)?).await?,
         _ => return Err(Fault::NotFound.into()),
     };
-    let report = report(&known, id)?;
-    Ok(negotiated(&known, || json!(report), || report.to_string())?)
+    let report = report(known, id)?;
+    Ok(negotiated(known, || json!(report), || report.to_string())?)
 }
 
 fn report(known: &Known, id: TraversalId) -> Result<Report, Fault> {
@@ -47,7 +49,7 @@ fn all_reports(known: &Known) -> Result<Reply, Fault> {
     negotiated(known, json, || Report::all(&reports, unreported))
 }
 
-async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<TraversalId, Fault> {
+async fn stop(known: &Known, traversal: TraversalId, body: Option<Incoming>) -> Result<TraversalId, Fault> {
     #[derive(Default, Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Stop {
@@ -55,7 +57,8 @@ async fn stop(known: &Known, traversal: TraversalId, body: Incoming) -> Result<T
     }
 
     let is_open = report(known, traversal)?.reason == Reason::MoreAvailable;
-    let body = body::read_request(body, LARGEST_FINDING, known).await.map_err(|fault| match fault {
+    let body = OptionFuture::from(body.map(|body| body::read_request(body, LARGEST_FINDING, known))).await;
+    let body = body.unwrap_or(Ok(Bytes::new())).map_err(|fault| match fault {
         Fault::RequestTooLarge(_) => Fault::BadRequest("The finding is larger than 16 KiB. Shorten it."),
         fault => fault,
     })?;

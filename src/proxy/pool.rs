@@ -2,63 +2,54 @@
 //!
 //! hyper-util has a pool, but it hashes the origin and copies its whole configuration for each call.
 
-use std::error::Error;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use http::header::HOST;
-use http::{HeaderValue, Request, Response, Uri};
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
-use hyper::rt::{Read, Write};
-use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
 
-use super::body::Upload;
+use super::link::{Http1, Link};
 
 /// A connection is closed within `SWEEP_EVERY * SWEEPS` of its last call, before most servers would.
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEPS: u8 = 10;
-const LONGEST_HEAD: usize = 400 << 10;
 
 /// Holds only connections that have brought an answer.
 #[derive(Default)]
 pub(super) struct Pool(OnceLock<Arc<Kept>>);
 
-/// The latest last, each with the sweeps since its last call. One may still be bringing a body.
+/// The latest last, each with the sweeps since its last call.
 type Kept = Mutex<Vec<(Link, u8)>>;
 
 impl Pool {
-    /// The latest one that can take a call, so that those which a burst left over expire.
+    /// The latest one, so that those which a burst left over expire. If the server has closed it, it sends nothing.
     pub(super) fn take(&self) -> Option<Link> {
         let mut kept = self.0.get()?.lock();
-        let place = kept.iter().rposition(|(link, _)| link.is_ready())?;
-        match &mut kept[place] {
-            (Link::Http2(shared), sweeps) => {
-                *sweeps = 0;
-                Some(Link::Http2(shared.clone()))
+        loop {
+            match kept.pop()?.0 {
+                Link::Http2(shared) if shared.is_closed() => {}
+                Link::Http2(shared) => {
+                    kept.push((Link::Http2(shared.clone()), 0));
+                    return Some(Link::Http2(shared));
+                }
+                link => return Some(link),
             }
-            (Link::Http1 { .. }, _) => Some(kept.remove(place).0),
         }
     }
 
-    pub(super) fn keep(&self, link: Link) {
-        let kept = self.0.get_or_init(|| {
+    fn kept(&self) -> &Arc<Kept> {
+        self.0.get_or_init(|| {
             let kept = Arc::default();
             tokio::spawn(sweep(Arc::downgrade(&kept)));
             kept
-        });
-        let mut kept = kept.lock();
-        // A server that closes each connection must not fill the list between two sweeps.
-        while kept.pop_if(|(last, _)| last.is_closed()).is_some() {}
-        // One HTTP/2 connection serves all calls.
-        if !matches!((&link, kept.last()), (Link::Http2(_), Some((Link::Http2(_), _)))) {
-            kept.push((link, 0));
-        }
+        })
     }
 }
 
-/// A connection that is let go still finishes the body that it is bringing.
 async fn sweep(kept: Weak<Kept>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
@@ -70,90 +61,76 @@ async fn sweep(kept: Weak<Kept>) {
     }
 }
 
-/// The sending end of a connection, whose other end runs as a task.
-pub(super) enum Link {
-    Http1 {
-        sender: http1::SendRequest<Upload>,
-        host: HeaderValue,
-        /// It leads to an outbound proxy, which takes whole URLs.
-        is_relayed: bool,
-    },
-    Http2(http2::SendRequest<Upload>),
+/// The body of an upstream's answer, with the connection that brings it.
+pub(super) struct Download {
+    // Dropped first, so that the connection sees that nobody wants the rest.
+    body: Incoming,
+    loan: Loan,
 }
 
-impl Link {
-    pub(super) async fn http1(
-        socket: impl Read + Write + Send + Unpin + 'static,
-        host: HeaderValue,
-        is_relayed: bool,
-    ) -> hyper::Result<Self> {
-        let mut builder = http1::Builder::new();
-        let (mut sender, connection) = builder.max_header_size(LONGEST_HEAD).handshake(socket).await?;
-        let task = tokio::spawn(connection.with_upgrades());
-        if let Err(closed) = sender.ready().await {
-            // The task knows why, such as a TLS alert.
-            return Err(task.await.ok().and_then(Result::err).unwrap_or(closed));
-        }
-        Ok(Self::Http1 { sender, host, is_relayed })
-    }
+/// Gives a connection back to its pool, if it has one.
+struct Loan(Option<Box<Http1>>, Option<Arc<Kept>>);
 
-    pub(super) async fn http2(socket: impl Read + Write + Send + Unpin + 'static) -> hyper::Result<Self> {
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        // A few stalled downloads must not use up the window of the connection that all calls share.
-        builder.initial_stream_window_size(1 << 20).initial_connection_window_size(1 << 28);
-        let (sender, connection) = builder.handshake(socket).await?;
-        tokio::spawn(connection);
-        Ok(Self::Http2(sender))
-    }
-
-    pub(super) async fn send(&mut self, mut request: Request<Upload>) -> Result<Response<Incoming>, Box<Unanswered>> {
-        let uri = request.uri().clone();
-        let sent = match self {
-            Self::Http2(sender) => sender.try_send_request(request).await,
-            Self::Http1 { sender, host, is_relayed } => {
-                request.headers_mut().insert(HOST, host.clone());
-                if !*is_relayed {
-                    let target = uri.path_and_query().filter(|target| *target != "/");
-                    *request.uri_mut() = target.cloned().map(Uri::from).unwrap_or_default();
+impl Download {
+    pub(super) fn new(body: Incoming, link: Link, pool: Option<&Pool>) -> Self {
+        let kept = pool.map(|pool| Arc::clone(pool.kept()));
+        let loan = match link {
+            Link::Http1(link) => Loan(Some(link), kept),
+            Link::Http2(_) => {
+                if let Some(mut kept) = kept.as_deref().map(Mutex::lock)
+                    // One HTTP/2 connection serves all calls.
+                    && !matches!(kept.last(), Some((Link::Http2(shared), _)) if !shared.is_closed())
+                {
+                    kept.push((link, 0));
                 }
-                sender.try_send_request(request).await
+                Loan(None, None)
             }
         };
-        sent.map_err(|mut failure| {
-            let mut unsent = failure.take_message();
-            if let Some(request) = &mut unsent {
-                request.headers_mut().remove(HOST);
-                *request.uri_mut() = uri;
+        Self { body, loan }
+    }
+
+    /// For a connection that has work of its own, whether or not the body is read.
+    pub(super) fn detach(&mut self) {
+        self.loan = Loan(None, None);
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let (Some(mut link), kept) = (self.0.take(), self.1.take()) else { return };
+        let keep = move |link| {
+            if let Some(kept) = kept {
+                kept.lock().push((Link::Http1(link), 0));
             }
-            Box::new(Unanswered { error: failure.into_error(), unsent })
-        })
-    }
-
-    fn is_ready(&self) -> bool {
-        match self {
-            Self::Http1 { sender, .. } => sender.is_ready(),
-            Self::Http2(sender) => sender.is_ready(),
+        };
+        if link.is_ready() {
+            return keep(link);
         }
-    }
-
-    fn is_closed(&self) -> bool {
-        match self {
-            Self::Http1 { sender, .. } => sender.is_closed(),
-            Self::Http2(sender) => sender.is_closed(),
-        }
+        tokio::spawn(async move { link.ready().await.map(|()| keep(link)) });
     }
 }
 
-pub(super) struct Unanswered {
-    pub(super) error: hyper::Error,
-    /// The request as it was given, if the connection closed before any of it was sent.
-    pub(super) unsent: Option<Request<Upload>>,
-}
+impl Body for Download {
+    type Data = Bytes;
+    type Error = hyper::Error;
 
-impl Unanswered {
-    /// Whether the connection just died, as idle ones do. A reset stream or a garbled head is the server's reply.
-    pub(super) fn is_silence(&self) -> bool {
-        let is_reset = |error: &h2::Error| error.is_reset() && error.reason() != Some(h2::Reason::REFUSED_STREAM);
-        !self.error.is_parse() && !self.error.source().and_then(|cause| cause.downcast_ref()).is_some_and(is_reset)
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let Self { body, loan } = self.get_mut();
+        let mut frame = |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx);
+        let Some(link) = &mut loan.0 else { return frame(cx) };
+        let polled = link.driver.poll(cx, frame);
+        // The next call need not wait until this one's agent has read everything.
+        if polled.is_ready() && link.is_ready() {
+            *loan = Loan(None, None);
+        }
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn has_floor(call: &Call) -> bool {
     call.upstream().quota_floor.is_some()
 }
 
-pub(super) async fn keep_floor(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn keep_floor(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let (proxy, upstream) = (call.known.proxy.clone(), call.route.upstream);
     let (Some(floor), Quota(quota)) = (&proxy.policy.upstreams[upstream].quota_floor, &*proxy.quotas[upstream]) else {
         return next.run(call).await;

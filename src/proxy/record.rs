@@ -17,8 +17,8 @@ use crate::paging::Position;
 use crate::policy::Timeouts;
 use crate::traversal::{About, ApprovalId, Permit, RequestId, Run, Standing, TraversalId, Write};
 
-pub(super) async fn record(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let line = push(&call).map_err(|_| Fault::JOURNAL)?;
+pub(super) async fn record(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
+    let line = push(call).map_err(|_| Fault::JOURNAL)?;
     call.known.proxy.journal.commit(line).await.map_err(|_| Fault::JOURNAL)?;
     let _under_way = match call.write.take() {
         Some(write) => Some(Box::pin(UnderWay::begin(call.known.clone(), *write, call.upstream().timeouts)).await?),

@@ -7,7 +7,7 @@ use http::Method;
 use super::call::{Exchange, Known};
 use super::refusal::Refusal;
 use crate::audit::{Event, Verdict};
-use crate::paging::{Parameter, Path, Request, Scope, WITHHELD};
+use crate::paging::{Path, Request, Scope, WITHHELD};
 use crate::traversal::RequestId;
 
 /// Gives the id under which the journal has the refusal.
@@ -42,17 +42,15 @@ fn write(exchange: &Arc<Exchange>, refusal: &Refusal, count: Option<u64>) -> Req
 
 /// For a request, by any method, to a link that its run was given. The link's path or filters may be its cursor.
 fn link_scope(exchange: &Arc<Exchange>) -> Option<Scope> {
-    let (caller, policy) = (exchange.caller.get()?, &exchange.proxy.policy);
-    let (upstream, rest) = exchange.destination(exchange.target()).ok()?;
-    let signer = &exchange.proxy.keyring.signers[upstream];
-    let target = Parameter::remove(rest, |field| caller.is_in_field(policy, field) || signer.is_credential(field));
-    let request = Request::new(&Method::GET, &target, &exchange.head.headers, b"").ok()?;
-    let known = Known { exchange: Arc::clone(exchange), run: Arc::clone(&caller.run) };
-    let mut lists = policy.upstreams[upstream].lists.understand(&request, &known.run.key, &known).ok()?.lists;
+    let known = Known { exchange: Arc::clone(exchange), run: Arc::clone(&exchange.caller.get()?.run) };
+    let route = known.route().ok()?;
+    let request = Request::new(&Method::GET, &route.target, &exchange.head.headers, b"").ok()?;
+    let lists = &exchange.proxy.policy.upstreams[route.upstream].lists;
+    let mut lists = lists.understand(&request, &known.run.key, &known).ok()?.lists;
     let link = lists.pop().filter(|listed| known.run.read(|run, _, _| run.was_linked(listed.ask.link)))?;
     let mut scope = Scope::bare(exchange.head.method.as_str(), &link.scope.path);
     scope.filters = format!("?{WITHHELD}");
-    exchange.withhold(&mut scope, [signer]);
+    exchange.withhold(&mut scope, [known.signer(&route)]);
     Some(scope)
 }
 

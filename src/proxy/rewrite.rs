@@ -13,10 +13,9 @@ use super::refusal::Refusal;
 use super::stage::Next;
 use crate::paging::{Located, Parameter, is_absolute, link};
 
-pub(super) async fn rewrite(call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
-    let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
+pub(super) async fn rewrite(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
-    let urls = Urls { exchange: &exchange, route: &route };
+    let urls = Urls { exchange: &call.known, route: &call.route };
 
     for (name, value) in &mut reply.headers {
         let rewritten = match *name {
@@ -34,6 +33,7 @@ pub(super) async fn rewrite(call: Box<Call>, next: Next<Box<Call>>) -> Result<Re
         Payload::Whole(whole) if !whole.urls.is_empty() => whole.text.len(),
         _ => return Ok(reply),
     };
+    let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
     let in_body = move || {
         if let Payload::Whole(whole) = &mut reply.body
             && let Some(text) = (Urls { exchange: &exchange, route: &route }).in_body(whole)

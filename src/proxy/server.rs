@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::select_all;
+use http::Request;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
@@ -15,11 +17,11 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::answer::Arrival;
+use super::call::Visit;
 use super::entrance::Entrance;
 use super::listen::{Listener, Socket};
 use super::tunnel::Tunnel;
-use super::{Live, Proxy, StartError, stack};
+use super::{Live, Proxy, STACK, StartError};
 use crate::policy::{Listen, Policy};
 
 /// How long a connection may take to bring the head of its next request.
@@ -118,10 +120,14 @@ async fn serve(
     watcher: Watcher,
 ) -> Option<()> {
     let seat = Arc::clone(&entrance.seat);
+    // As a task of its own, so that a request does not pay for a look at the seat.
+    let mut conversation = tokio::spawn(converse(live, socket, tls, entrance, watcher));
     tokio::select! {
-        biased;
-        ended = converse(live, socket, tls, entrance, watcher) => ended,
-        () = seat.eviction() => None,
+        ended = &mut conversation => ended.ok()?,
+        () = seat.eviction() => {
+            conversation.abort();
+            None
+        }
     }
 }
 
@@ -141,10 +147,11 @@ async fn converse(
         };
         socket = Box::new(handshake.inspect_err(distrust).ok()?);
     }
-    let (entrance, stack, heard) = (Arc::new(entrance), stack(), Notify::new());
-    let service = service_fn(|request| {
+    let (entrance, heard) = (Arc::new(entrance), Notify::new());
+    let service = service_fn(|request: Request<Incoming>| {
         heard.notify_one();
-        stack.run(Arrival { proxy: live.current(), entrance: Arc::clone(&entrance), request })
+        let mut visit = Visit::new(live.current(), Arc::clone(&entrance), request);
+        async move { STACK.run(&mut visit).await }
     });
     let mut http = auto::Builder::new(TokioExecutor::new());
     // Queued writes are what lets a page's buffer see that it was sent.

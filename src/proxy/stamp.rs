@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::BytesMut;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
@@ -28,7 +27,7 @@ pub(super) fn apply(
     refused: Option<Reason>,
 ) {
     headers.reserve(12);
-    let mut fields = Fields { headers, buffer: BytesMut::with_capacity(320) };
+    let mut fields = Fields { headers, buffer: Vec::with_capacity(128) };
     macro_rules! name {
         ($name:literal) => {
             const { HeaderName::from_static(concat!("pagewarden-", $name)) }
@@ -37,8 +36,8 @@ pub(super) fn apply(
 
     fields.text(name!("request"), &[&request.spelled()]);
     if let Some(RunRemaining { requests, pages, records, time }) = run {
-        let counts = [("requests", requests), ("pages", pages), ("records", records), ("seconds", seconds(time))];
-        fields.counts(name!("run-remaining"), counts);
+        fields.count("requests=", requests).count(", pages=", pages).count(", records=", records);
+        fields.count(", seconds=", seconds(time)).finish(name!("run-remaining"));
     }
     if let Some(reason) = refused {
         fields.token(name!("refused"), "?1");
@@ -51,15 +50,13 @@ pub(super) fn apply(
     fields.token(name!("completion"), completion.code());
     fields.token(name!("reason"), reason.code());
     fields.token(name!("next"), next.code());
-    let unique = seen.unique.map(|unique| ("unique", unique));
-    fields.counts(
-        name!("seen"),
-        [("pages", seen.pages), ("records", seen.records)].into_iter().chain(unique).chain([("calls", seen.calls)]),
-    );
-    fields.counts(
-        name!("remaining"),
-        [("pages", remaining.pages), ("records", remaining.records), ("seconds", seconds(remaining.time))],
-    );
+    fields.count("pages=", seen.pages).count(", records=", seen.records);
+    if let Some(unique) = seen.unique {
+        fields.count(", unique=", unique);
+    }
+    fields.count(", calls=", seen.calls).finish(name!("seen"));
+    fields.count("pages=", remaining.pages).count(", records=", remaining.records);
+    fields.count(", seconds=", seconds(remaining.time)).finish(name!("remaining"));
     if let Some(cursor) = cursor {
         fields.text(name!("cursor"), &[b"\"", &cursor.spelled(), b"\""]);
     }
@@ -71,36 +68,35 @@ pub(super) fn apply(
     }
 }
 
-/// Cuts all the values from one buffer.
 struct Fields<'a> {
     headers: &'a mut HeaderMap,
-    buffer: BytesMut,
+    buffer: Vec<u8>,
 }
 
 impl Fields<'_> {
+    #[inline]
     fn token(&mut self, name: HeaderName, token: &'static str) {
         self.headers.insert(name, HeaderValue::from_static(token));
     }
 
+    #[inline]
     fn text(&mut self, name: HeaderName, parts: &[&[u8]]) {
         parts.iter().for_each(|part| self.buffer.extend_from_slice(part));
         self.finish(name);
     }
 
-    fn counts(&mut self, name: HeaderName, counts: impl IntoIterator<Item = (&'static str, u64)>) {
-        for (key, count) in counts {
-            let separator = if self.buffer.is_empty() { "" } else { ", " };
-            for part in [separator, key, "=", itoa::Buffer::new().format(count.min(LARGEST))] {
-                self.buffer.extend_from_slice(part.as_bytes());
-            }
-        }
-        self.finish(name);
+    #[inline]
+    fn count(&mut self, key: &'static str, count: u64) -> &mut Self {
+        self.buffer.extend_from_slice(key.as_bytes());
+        self.buffer.extend_from_slice(itoa::Buffer::new().format(count.min(LARGEST)).as_bytes());
+        self
     }
 
     fn finish(&mut self, name: HeaderName) {
-        if let Ok(value) = HeaderValue::from_maybe_shared(self.buffer.split().freeze()) {
+        if let Ok(value) = HeaderValue::from_bytes(&self.buffer) {
             self.headers.insert(name, value);
         }
+        self.buffer.clear();
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) fn is_connect(visit: &Visit) -> bool {
 }
 
 /// No token is asked for here, as most clients can only send theirs inside. Each request there needs one.
-pub(super) async fn connect(visit: Visit, _: Next<Visit>) -> Result<Reply, Refusal> {
+pub(super) async fn connect(visit: &mut Visit, _: Next<Visit>) -> Result<Reply, Refusal> {
     let exchange = &visit.exchange;
     let (proxy, head, entrance) = (&exchange.proxy, &exchange.head, &exchange.entrance);
     let named = Origin {

@@ -1,5 +1,6 @@
 //! Sends a call to its upstream's origin, and nowhere else.
 
+use std::mem::take;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,7 +8,6 @@ use std::time::Duration;
 
 use http::header::{EXPECT, UPGRADE};
 use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -15,15 +15,16 @@ use super::body::{self, Upload, root_cause};
 use super::call::{Answer, Call, Payload, Reply};
 use super::connect::{self, Clients};
 use super::headers;
-use super::pool::Pool;
+use super::pool::{Download, Pool};
 use super::refusal::{Fault, Refusal};
 use crate::policy::Timeouts;
 
 /// How long an upload waits for `100 Continue` from a server that may not know of it.
 const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
-    let Call { known, route, target, mut headers, body, is_read, lists, .. } = *call;
+pub(super) async fn send(call: &mut Call) -> Result<Reply, Refusal> {
+    let Call { known, route, target, headers, body, is_read, lists, .. } = call;
+    let (mut headers, body) = (take(headers), take(body));
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
     let uri =
         upstream.lists.base.join(&target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
@@ -37,7 +38,7 @@ pub(super) async fn send(call: Box<Call>) -> Result<Reply, Refusal> {
     };
 
     // Where the server holds the position, a second call would skip the page that the first one took.
-    let repeatable = is_read && !lists.iter().any(|list| list.wish.habits.stateful);
+    let repeatable = *is_read && !lists.iter().any(|list| list.wish.habits.stateful);
     let spare = body.bytes().filter(|_| repeatable).map(|bytes| (uri.clone(), headers.clone(), bytes.clone()));
     let result = match (attempt(clients, request(uri, headers, body), pooled, upstream.timeouts).await, spare) {
         (Err(Failed::Stale(_)), Some((uri, headers, bytes))) => {
@@ -69,7 +70,7 @@ pub(super) async fn once(
     clients: &Clients,
     request: Request<Upload>,
     timeouts: Timeouts,
-) -> Result<Response<Incoming>, Fault> {
+) -> Result<Response<Download>, Fault> {
     Ok(attempt(clients, request, false, timeouts).await?)
 }
 
@@ -90,7 +91,7 @@ async fn attempt(
     mut request: Request<Upload>,
     pooled: bool,
     timeouts: Timeouts,
-) -> Result<Response<Incoming>, Failed> {
+) -> Result<Response<Download>, Failed> {
     let moved = prepare_upload(&mut request);
     let mut response = pin!(exchange(clients, request, pooled));
     loop {
@@ -102,7 +103,7 @@ async fn attempt(
     }
 }
 
-async fn exchange(clients: &Clients, mut request: Request<Upload>, pooled: bool) -> Result<Response<Incoming>, Failed> {
+async fn exchange(clients: &Clients, mut request: Request<Upload>, pooled: bool) -> Result<Response<Download>, Failed> {
     let pool = pooled.then_some(&clients.pool);
     loop {
         let (mut link, has_served) = match pool.and_then(Pool::take) {
@@ -112,10 +113,12 @@ async fn exchange(clients: &Clients, mut request: Request<Upload>, pooled: bool)
                 (connecting.await.map_err(Failed::Other)?, false)
             }
         };
+        let is_flowing = request.body().bytes().is_none();
         let failure = match link.send(request).await {
             Ok(response) => {
-                if let Some(pool) = pool {
-                    pool.keep(link);
+                let mut response = response.map(|body| Download::new(body, link, pool));
+                if is_flowing || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                    response.body_mut().detach();
                 }
                 return Ok(response);
             }

@@ -26,7 +26,7 @@ pub(super) fn is_asked_for(call: &Call) -> bool {
     is_wanted(&call.known.head)
 }
 
-pub(super) async fn relay(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<Reply, Refusal> {
+pub(super) async fn relay(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let agent = call.known.head.extensions.get::<OnUpgrade>().cloned();
     let limit = usize::try_from(call.known.proxy.policy.limits.page.as_u64()).ok();
     if agent.is_some() {
@@ -34,12 +34,12 @@ pub(super) async fn relay(mut call: Box<Call>, next: Next<Box<Call>>) -> Result<
         call.headers.remove(SEC_WEBSOCKET_EXTENSIONS);
         announce(&mut call.headers);
     }
-    let known = call.known.clone();
     let mut reply = next.run(call).await?;
     if reply.status == StatusCode::SWITCHING_PROTOCOLS {
         let sides = agent.zip(reply.upgrade.take()).ok_or_else(Fault::unasked_switch)?;
         announce(&mut reply.headers);
         let pumping = pump(sides, reply.mask.clone().unwrap_or_default(), limit);
+        let known = call.known.clone();
         tokio::spawn(async move {
             tokio::select! {
                 _ = pumping => {}

@@ -1,0 +1,114 @@
+//! One connection to an upstream, and a call on it.
+
+use std::error::Error;
+use std::future::poll_fn;
+use std::pin::pin;
+
+use http::header::HOST;
+use http::{HeaderValue, Request, Response, Uri};
+use hyper::body::Incoming;
+use hyper::client::conn::{http1, http2};
+use hyper::rt::{Read, Write};
+use hyper_util::rt::TokioExecutor;
+
+use super::body::Upload;
+use super::driver::Driver;
+
+const LONGEST_HEAD: usize = 400 << 10;
+
+pub(super) enum Link {
+    Http1(Box<Http1>),
+    /// The sending end. All calls share the connection, so it runs as a task.
+    Http2(http2::SendRequest<Upload>),
+}
+
+pub(super) struct Http1 {
+    sender: http1::SendRequest<Upload>,
+    pub(super) driver: Driver,
+    host: HeaderValue,
+    /// It leads to an outbound proxy, which takes whole URLs.
+    is_relayed: bool,
+}
+
+impl Link {
+    pub(super) async fn http1(
+        socket: impl Read + Write + Send + Unpin + 'static,
+        host: HeaderValue,
+        is_relayed: bool,
+    ) -> hyper::Result<Self> {
+        let mut builder = http1::Builder::new();
+        let (sender, connection) = builder.max_header_size(LONGEST_HEAD).handshake(socket).await?;
+        let mut link = Box::new(Http1 { sender, driver: Driver::new(connection.with_upgrades()), host, is_relayed });
+        link.ready().await.map(|()| Self::Http1(link))
+    }
+
+    pub(super) async fn http2(socket: impl Read + Write + Send + Unpin + 'static) -> hyper::Result<Self> {
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        // A few stalled downloads must not use up the window of the connection that all calls share.
+        builder.initial_stream_window_size(1 << 20).initial_connection_window_size(1 << 28);
+        let (sender, connection) = builder.handshake(socket).await?;
+        tokio::spawn(connection);
+        Ok(Self::Http2(sender))
+    }
+
+    pub(super) async fn send(&mut self, mut request: Request<Upload>) -> Result<Response<Incoming>, Box<Unanswered>> {
+        let uri = request.uri().clone();
+        let sent = match self {
+            Self::Http2(sender) => sender.try_send_request(request).await,
+            Self::Http1(link) => {
+                request.headers_mut().insert(HOST, link.host.clone());
+                if !link.is_relayed {
+                    let target = uri.path_and_query().filter(|target| *target != "/");
+                    *request.uri_mut() = target.cloned().map(Uri::from).unwrap_or_default();
+                }
+                let mut response = pin!(link.sender.try_send_request(request));
+                poll_fn(|cx| link.driver.poll(cx, |cx| response.as_mut().poll(cx))).await
+            }
+        };
+        sent.map_err(|mut failure| {
+            let mut unsent = failure.take_message();
+            if let Some(request) = &mut unsent {
+                request.headers_mut().remove(HOST);
+                *request.uri_mut() = uri;
+            }
+            Box::new(Unanswered { error: failure.into_error(), unsent })
+        })
+    }
+
+    pub(super) fn is_closed(&mut self) -> bool {
+        match self {
+            Self::Http1(link) => {
+                link.driver.advance();
+                link.sender.is_closed()
+            }
+            Self::Http2(sender) => sender.is_closed(),
+        }
+    }
+}
+
+impl Http1 {
+    pub(super) fn is_ready(&self) -> bool {
+        self.sender.is_ready()
+    }
+
+    /// Runs the connection until it can take a call, or has ended.
+    pub(super) async fn ready(&mut self) -> hyper::Result<()> {
+        let ready = poll_fn(|cx| self.driver.poll(cx, |cx| self.sender.poll_ready(cx))).await;
+        // The connection knows why, such as a TLS alert.
+        ready.map_err(|closed| self.driver.failure.take().unwrap_or(closed))
+    }
+}
+
+pub(super) struct Unanswered {
+    pub(super) error: hyper::Error,
+    /// The request as it was given, if the connection closed before any of it was sent.
+    pub(super) unsent: Option<Request<Upload>>,
+}
+
+impl Unanswered {
+    /// Whether the connection just died, as idle ones do. A reset stream or a garbled head is the server's reply.
+    pub(super) fn is_silence(&self) -> bool {
+        let is_reset = |error: &h2::Error| error.is_reset() && error.reason() != Some(h2::Reason::REFUSED_STREAM);
+        !self.error.is_parse() && !self.error.source().and_then(|cause| cause.downcast_ref()).is_some_and(is_reset)
+    }
+}
