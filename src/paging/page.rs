@@ -210,11 +210,7 @@ impl Reader<'_> {
                 continue;
             }
             match pointer.array(body)? {
-                Some(node) if matches!(node.kind(), Kind::Array | Kind::Null) => {
-                    for record in node.elements() {
-                        visit(record);
-                    }
-                }
+                Some(node) if matches!(node.kind(), Kind::Array | Kind::Null) => node.elements().for_each(&mut visit),
                 // Where there are several places, one may lie inside another.
                 Some(_) if self.rule.records.len() == 1 => return Err(Unreadable),
                 _ => continue,
@@ -226,7 +222,7 @@ impl Reader<'_> {
     }
 
     /// A record that lacks any part of its id has none.
-    #[inline(always)]
+    #[inline]
     fn id(&self, record: Node<'_>) -> Option<u64> {
         let (is_whole, mut id) = (self.rule.id.is_whole(true), None);
         for pointer in self.rule.id.iter() {

@@ -174,9 +174,7 @@ impl Pointer {
     }
 
     /// Follows the pointer to the first match, without looking further.
-    ///
-    /// This runs for each record. Inlined, its nodes stay in registers.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn first<'a>(&self, mut node: Node<'a>) -> Option<Node<'a>> {
         for step in &self.0 {
             let is_name = node.kind() == Kind::Object && step != "*";

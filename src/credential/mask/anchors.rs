@@ -11,6 +11,8 @@ const WORTH_SAMPLING: usize = 10;
 /// Enough to be rare in other text.
 const UNSAMPLED: usize = 8;
 const SLOT_BITS: u32 = 14;
+/// One for each hash of a sample.
+const MULTIPLIERS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca6b];
 
 pub(super) struct Anchors {
     exact: AhoCorasick,
@@ -19,7 +21,8 @@ pub(super) struct Anchors {
 
 /// A Bloom filter of all the samples that could be taken from anchors of one length.
 struct Sieve {
-    length: usize,
+    /// From one sample to the next, so that each anchor holds one whole.
+    stride: usize,
     slots: Box<[bool; 1 << SLOT_BITS]>,
 }
 
@@ -39,14 +42,15 @@ impl Anchors {
     pub(super) fn find(&self, text: &[u8]) -> Option<usize> {
         let within = |range| self.exact.find(Input::new(text).range(range)).map(|found| found.start());
         let Some(sieve) = &self.sieve else { return within(0..text.len()) };
-        let (stride, mut at) = (sieve.length - SAMPLE + 1, 0);
-        while let Some(sample) = text.get(at..).and_then(<[u8]>::first_chunk) {
-            if slots(*sample).into_iter().all(|slot| sieve.slots[slot])
-                && let found @ Some(_) = within(at.saturating_sub(stride - 1)..text.len().min(at + sieve.length))
+        let mut from = 0;
+        while let Some(at) = sieve.first_passed(text.get(from..)?).map(|at| from + at) {
+            // These are the anchors that no earlier sample has touched.
+            if let Some(found) =
+                within(at.saturating_sub(sieve.stride - 1)..text.len().min(at + sieve.stride + SAMPLE - 1))
             {
-                return found;
+                return Some(found);
             }
-            at += stride;
+            from = at + sieve.stride;
         }
         None
     }
@@ -54,16 +58,33 @@ impl Anchors {
 
 impl Sieve {
     fn new(anchors: &[&[u8]], length: usize) -> Self {
-        let mut sieve = Self { length, slots: Box::new([false; _]) };
-        let samples = anchors.iter().flat_map(|anchor| anchor.array_windows());
-        samples.flat_map(|sample| slots(*sample)).for_each(|slot| sieve.slots[slot] = true);
+        let mut sieve = Self { stride: length - SAMPLE + 1, slots: Box::new([false; _]) };
+        for sample in anchors.iter().flat_map(|anchor| anchor.array_windows()) {
+            MULTIPLIERS.iter().for_each(|multiplier| sieve.slots[slot(sample, *multiplier)] = true);
+        }
         sieve
+    }
+
+    /// Where the first sample stands that could be an anchor's.
+    #[inline(never)]
+    fn first_passed(&self, text: &[u8]) -> Option<usize> {
+        // Bounds that always hold, and that spare each sample a check.
+        let stride = self.stride.clamp(SAMPLE, u8::MAX.into());
+        let passes = |text: &[u8], multipliers: &[u32]| {
+            text.first_chunk().is_some_and(|sample| multipliers.iter().all(|each| self.slots[slot(sample, *each)]))
+        };
+        // One branch for eight samples.
+        let is_clear = |block: &&[u8]| {
+            !((0..8).fold(false, |any, at| any | passes(&block[at * stride..], &MULTIPLIERS[..1]))
+                && (0..8).any(|at| passes(&block[at * stride..], &MULTIPLIERS)))
+        };
+        let clear = text.chunks_exact(8 * stride).take_while(is_clear).count() * 8 * stride;
+        (clear..text.len()).step_by(stride).find(|at| passes(&text[*at..], &MULTIPLIERS))
     }
 }
 
-#[inline]
-fn slots(sample: [u8; SAMPLE]) -> [usize; 2] {
-    [0x9e37_79b1, 0x85eb_ca6b].map(|odd| (u32::from_le_bytes(sample).wrapping_mul(odd) >> (32 - SLOT_BITS)) as usize)
+fn slot(sample: &[u8; SAMPLE], multiplier: u32) -> usize {
+    (u32::from_le_bytes(*sample).wrapping_mul(multiplier) >> (32 - SLOT_BITS)) as usize
 }
 
 #[cfg(test)]
@@ -79,8 +100,8 @@ mod tests {
         #[test]
         fn sampling_finds_what_a_search_of_every_byte_finds(
             runs in prop::collection::vec("[ab]{10,30}", 1..4),
-            before in "[ab ]{0,90}",
-            after in "[ab ]{0,5}",
+            before in "[ab ]{0,90}z{0,300}[ab ]{0,9}",
+            after in "[ab ]{0,5}(z{250})?",
         ) {
             let anchors = Anchors::new(&runs).unwrap();
             prop_assert!(anchors.sieve.is_some());

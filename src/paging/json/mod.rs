@@ -64,18 +64,16 @@ impl<'a> Document<'a> {
     }
 
     pub(crate) fn root(&self) -> Node<'_> {
-        Node { document: self, start: 0, end: self.text.len(), container: 0 }
+        Node { document: self, place: 0 }
     }
 }
 
-/// One value of a [`Document`].
+/// One value of a [`Document`]. It is two words, and so travels in registers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Node<'a> {
     document: &'a Document<'a>,
-    start: usize,
-    end: usize,
-    /// This value's number among the containers, if it is one.
-    container: usize,
+    /// The low half is where it starts. The high half is a container's number, or where any other value ends.
+    place: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,8 +87,23 @@ pub(crate) enum Kind {
 }
 
 impl<'a> Node<'a> {
+    fn start(self) -> usize {
+        self.place as u32 as usize
+    }
+
+    fn extent(self) -> usize {
+        (self.place >> 32) as usize
+    }
+
+    fn end(self) -> usize {
+        match self.kind() {
+            Kind::Object | Kind::Array => self.document.outline.containers[self.extent()].end as usize,
+            _ => self.extent(),
+        }
+    }
+
     pub(crate) fn kind(self) -> Kind {
-        match self.document.text[self.start] {
+        match self.document.text[self.start()] {
             b'{' => Kind::Object,
             b'[' => Kind::Array,
             b'"' => Kind::String,
@@ -106,7 +119,7 @@ impl<'a> Node<'a> {
 
     /// Where the value stands in the bytes that were parsed.
     pub(crate) fn span(self) -> Range<usize> {
-        self.document.offset + self.start..self.document.offset + self.end
+        self.document.offset + self.start()..self.document.offset + self.end()
     }
 
     /// The elements of an array; nothing for any other value.
@@ -127,7 +140,7 @@ impl<'a> Node<'a> {
     }
 
     /// The first member of this name.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn member(self, name: &str) -> Option<Self> {
         self.children(Kind::Object).value_of(Some(name))
     }
@@ -135,7 +148,7 @@ impl<'a> Node<'a> {
     /// Whether this string is `text`. Most differ before any escape, and so are never decoded.
     #[inline]
     fn spells(self, text: &str) -> bool {
-        let raw = &self.document.text[self.start + 1..self.end - 1];
+        let raw = &self.document.text[self.start() + 1..self.extent() - 1];
         match raw.iter().zip(text.as_bytes()).find(|&(&own, &other)| own != other || own == b'\\') {
             Some((b'\\', _)) => *self.text() == *text.as_bytes(),
             Some(_) => false,
@@ -144,9 +157,9 @@ impl<'a> Node<'a> {
     }
 
     /// The value as text: a string's content, a literal as spelled, a container in canonical form.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn text(self) -> Cow<'a, [u8]> {
-        let raw = &self.document.text[self.start..self.end];
+        let raw = &self.document.text[self.start()..self.end()];
         match self.kind() {
             Kind::String if memchr::memchr(b'\\', raw).is_none() => raw[1..raw.len() - 1].into(),
             Kind::String => unescaped(raw).into(),
@@ -157,7 +170,7 @@ impl<'a> Node<'a> {
 
     /// Writes the value as it came, but for the blanks between its tokens, and a line break.
     pub(crate) fn write_line(self, out: &mut Vec<u8>) {
-        let mut raw = &self.document.text[self.start..self.end];
+        let mut raw = &self.document.text[self.start()..self.end()];
         if memchr::memchr2(b'\n', b'\r', raw).is_some() {
             while let Some(quote) = memchr::memchr(b'"', raw) {
                 let end = string_end(raw, quote).unwrap_or(raw.len());
@@ -223,9 +236,10 @@ impl<'a> Node<'a> {
         out.push(if object { b'}' } else { b']' });
     }
 
+    #[inline(always)]
     fn children(self, kind: Kind) -> Children<'a> {
-        let at = if self.kind() == kind { self.start + 1 } else { self.end };
-        Children { document: self.document, at, end: self.end - 1, container: self.container + 1 }
+        let (at, end) = if self.kind() == kind { (self.start() + 1, self.end() - 1) } else { (0, 0) };
+        Children { document: self.document, at, end, container: self.extent() + 1 }
     }
 }
 
@@ -280,18 +294,19 @@ impl<'a> Iterator for Children<'a> {
     fn next(&mut self) -> Option<Node<'a>> {
         let Document { text, outline, .. } = self.document;
         let start = outline.edge(self.at).filter(|&start| start < self.end)?;
-        let container = self.container;
-        self.at = match text[start] {
+        let extent = match text[start] {
             b'{' | b'[' => {
-                let found = outline.containers.get(container)?;
-                self.container = found.next as usize;
-                found.end as usize
+                let found = outline.containers.get(self.container)?;
+                self.at = found.end as usize;
+                std::mem::replace(&mut self.container, found.next as usize)
             }
-            _ => outline.edge(start + 1)? + 1,
+            first => {
+                self.at = outline.edge(start + 1)? + 1;
+                // The edge that ends a literal is the delimiter after it.
+                self.at - usize::from(first != b'"')
+            }
         };
-        // The edge that ends a literal is the delimiter after it.
-        let end = self.at - usize::from(!matches!(text[start], b'{' | b'[' | b'"'));
-        Some(Node { document: self.document, start, end, container })
+        Some(Node { document: self.document, place: (extent as u64) << 32 | start as u64 })
     }
 }
 
