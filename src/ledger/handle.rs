@@ -19,6 +19,8 @@ use crate::traversal::{Run, Spending, Terms};
 const REVOCATION_POLL: Duration = Duration::from_secs(1);
 /// How often a step that nobody awaits is tried, a second apart.
 const TRIES: u32 = 30;
+/// Of a run's finished traversals. They take 2 MB, and are over ten times what a run may read by default.
+const KEPT_IDS: usize = 250_000;
 
 pub(crate) struct Handle {
     id: RunId,
@@ -190,11 +192,11 @@ impl Handle {
     fn terms(&self, run: &Run) -> Terms {
         // When all runs together are at the cap, a run makes room among its own traversals only.
         // Copies of shared runs are dropped instead.
-        let room = match self.ledger.store {
-            Store::Local(_) => self.caps.1.saturating_sub(self.ledger.kept.load(Relaxed)),
-            Store::Shared(_) => self.caps.0,
+        let (room, kept_ids) = match self.ledger.store {
+            Store::Local(_) => (self.caps.1.saturating_sub(self.ledger.kept.load(Relaxed)), Some(KEPT_IDS)),
+            Store::Shared(_) => (self.caps.0, None),
         };
-        Terms { budget: self.budget, kept: self.caps.0.min(run.kept().saturating_add(room)) }
+        Terms { budget: self.budget, kept: self.caps.0.min(run.kept().saturating_add(room)), kept_ids }
     }
 }
 

@@ -157,8 +157,8 @@ impl Delivery {
     pub(super) fn confirm(mut self) {
         let (known, receipts) = (self.0.clone(), std::mem::take(&mut self.1));
         // Only now is a list complete, and only this line lets a report from the journal say so.
-        let confirm = move |run: &mut Run, _: &_, now| -> Vec<_> {
-            receipts.iter().for_each(|receipt| run.confirm(receipt));
+        let confirm = move |run: &mut Run, terms: &_, now| -> Vec<_> {
+            receipts.iter().for_each(|receipt| run.confirm(receipt, terms, now));
             receipts.iter().filter_map(|receipt| run.standing_if_complete(receipt.traversal, now)).collect()
         };
         self.0.run.step_later(confirm, move |complete| known.record_standings(complete));

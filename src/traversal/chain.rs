@@ -140,6 +140,10 @@ impl Chain {
         self.set_loose(position.into(), arrived);
     }
 
+    pub(super) fn has_loose(&self) -> bool {
+        self.loose > 0
+    }
+
     fn set_loose(&mut self, position: Spot, loose: bool) {
         if position.is_cursor() {
             let was = std::mem::replace(&mut self.mark_mut(position).loose, loose);
@@ -181,6 +185,6 @@ impl Chain {
     pub(super) fn has_gap(&self) -> bool {
         let before = self.end.as_ref().and_then(|end| end.span.as_ref()).map_or(self.furthest, |span| span.start);
         let cut_off = |end: &Place| self.ancestry(end.position).any(|spot| self.mark(spot).loose);
-        self.covered.first_missing(0) < before || (self.loose > 0 && self.end.as_ref().is_none_or(cut_off))
+        self.covered.first_missing(0) < before || (self.has_loose() && self.end.as_ref().is_none_or(cut_off))
     }
 }

@@ -30,13 +30,14 @@ impl Run {
     pub(super) fn choose(&self, wish: &Wish, now: Time) -> Result<Choice, Denial> {
         let ask = &wish.ask;
         let linked = self.index.holders(ask.link).iter().filter_map(|id| self.traversals.get(id));
+        let linked = linked.filter(|traversal| !traversal.is_archived());
         let mut candidates: SmallVec<[_; 4]> =
             linked.map(|traversal| (&**traversal, Index::position(ask.position, ask.link))).collect();
         if ask.position == Position::First && candidates.is_empty() {
             return self.choose_for_page_one(wish, now);
         }
         candidates.extend(
-            self.of_query(ask.query)
+            self.joinable(ask.query)
                 .filter(|_| ask.position != Position::First)
                 .map(|traversal| (traversal, ask.position)),
         );
@@ -108,7 +109,7 @@ impl Run {
         }
         let of_query = || self.of_query(wish.ask.query);
         let lacking = || {
-            of_query()
+            self.joinable(wish.ask.query)
                 .filter(|traversal| !traversal.chain.mark(Position::First).is_used() && now < traversal.deadline())
         };
         let failed_here = |traversal: &&Traversal| {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spot::Spot;
 use super::walk::Traversal;
-use super::{Reason, Receipt, Run, Stamp};
+use super::{Reason, Receipt, Run, Stamp, Terms};
 use crate::clock::Time;
 use crate::paging::Habits;
 
@@ -31,15 +31,18 @@ pub(super) struct Sending {
 
 impl Run {
     /// The last byte of a page has been handed to the agent's connection.
-    pub(crate) fn confirm(&mut self, receipt: &Receipt) {
+    pub(crate) fn confirm(&mut self, receipt: &Receipt, terms: &Terms, now: Time) {
         if let Some(traversal) = self.traversals.get_mut(&receipt.traversal) {
             let habits = traversal.habits;
             traversal.sending.retain(|page| page.reading != receipt.reading);
             // Most traversals are idle, and an empty buffer in each would add up.
             traversal.sending.shrink_to_fit();
             traversal.sending.iter_mut().for_each(|page| page.needed &= !page.is_same(receipt, habits));
-            if traversal.is_finished() {
-                traversal.ids.pack();
+            if traversal.is_finished()
+                && traversal.ids.pack()
+                && let Some(room) = terms.kept_ids
+            {
+                self.shelve(receipt.traversal, room, now);
             }
         }
     }

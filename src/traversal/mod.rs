@@ -9,6 +9,7 @@
 
 mod account;
 mod allowance;
+mod archive;
 mod chain;
 mod choose;
 mod coverage;

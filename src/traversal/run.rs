@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::account::{Account, Rights};
 use super::allowance::Allowance;
+use super::archive::Finished;
 use super::index::Index;
 use super::tracked::{TrackedMap, TrackedValue};
 use super::walk::Traversal;
@@ -36,6 +37,7 @@ pub(crate) struct Run {
     pub(super) index: Index,
     /// Traversals in the order in which they will be forgotten.
     pub(super) expiry: BTreeSet<(Time, TraversalId)>,
+    pub(super) finished: Finished,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -53,6 +55,9 @@ pub(crate) struct Terms {
     pub(crate) budget: RunBudget,
     /// How many traversals the run may keep.
     pub(crate) kept: usize,
+    /// How many ids of finished traversals it keeps. `None`, for all, where replicas share it: archiving is no
+    /// change that a store is told of.
+    pub(crate) kept_ids: Option<usize>,
 }
 
 /// A request for a page.
@@ -377,6 +382,11 @@ impl Run {
     pub(super) fn of_query(&self, query: Digest) -> impl DoubleEndedIterator<Item = &Traversal> {
         let ids = self.queries.get(&query).map_or(&[][..], |query| &query.traversals);
         ids.iter().filter_map(|id| self.traversals.get(id)).map(|traversal| &**traversal)
+    }
+
+    /// Those that a request can join.
+    pub(super) fn joinable(&self, query: Digest) -> impl Iterator<Item = &Traversal> {
+        self.of_query(query).filter(|traversal| !traversal.is_archived())
     }
 
     /// Charges the records, or gives the page back if none came or page one was paid for meanwhile.

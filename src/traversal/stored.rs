@@ -35,6 +35,8 @@ enum Part {
     Lead(Lead),
     Ids(u32),
     Targets(u32),
+    /// How many ids it had.
+    Archived,
 }
 
 /// A name and a value. An empty value says that there is no such entry.
@@ -77,7 +79,8 @@ impl Run {
             let parts = [Part::Head].into_iter().chain(traversal.keyed_parts());
             entries.extend(parts.map(|part| self.entry(Name::Traversal(*id, part))));
             for (part, set) in [(Part::Ids(0), &traversal.ids), (Part::Targets(0), &traversal.targets)] {
-                entries.extend((!set.is_empty()).then(|| (encode(&Name::Traversal(*id, part)), encode(&set.whole()))));
+                let has_members = !set.is_empty() && !set.is_only_counted();
+                entries.extend(has_members.then(|| (encode(&Name::Traversal(*id, part)), encode(&set.whole()))));
             }
         }
         entries
@@ -151,6 +154,7 @@ impl Run {
                 Part::Head => Some(encode(traversal)),
                 Part::Mark(position) => traversal.chain.marks.get(&position).map(encode),
                 Part::Lead(lead) => traversal.leads.get(&lead).map(encode),
+                Part::Archived => Some(encode(&traversal.ids.len())),
                 // By name, a batch is only ever deleted.
                 Part::Ids(_) | Part::Targets(_) => None,
             }),
@@ -195,6 +199,7 @@ impl Run {
             Part::Targets(number) => {
                 decode(value)?.into_iter().for_each(|batch| traversal.targets.restore(number, &batch));
             }
+            Part::Archived => decode(value)?.into_iter().for_each(|count| traversal.ids.keep_only_count(count)),
             Part::Head => {}
         }
         Ok(())
@@ -203,7 +208,8 @@ impl Run {
 
 impl Traversal {
     fn keyed_parts(&self) -> impl Iterator<Item = Part> {
-        self.chain.marks.keys().copied().map(Part::Mark).chain(self.leads.keys().copied().map(Part::Lead))
+        let (marks, leads) = (self.chain.marks.keys().copied(), self.leads.keys().copied());
+        marks.map(Part::Mark).chain(leads.map(Part::Lead)).chain(self.is_archived().then_some(Part::Archived))
     }
 }
 

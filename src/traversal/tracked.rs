@@ -112,8 +112,8 @@ type Table = HashSet<u64, BuildHasherDefault<AsItIs>>;
 #[derive(Debug)]
 enum Members {
     Table(Table),
-    /// In less than half the room.
-    Packed(Box<[u64]>),
+    /// Their number, and in less than half the room the members, unless only that number is kept.
+    Packed(usize, Option<Box<[u64]>>),
 }
 
 impl Default for Members {
@@ -149,17 +149,29 @@ impl TrackedSet {
     }
 
     /// For a set that is unlikely to be used again. It happens only once, so no order of calls makes it costly.
-    pub(super) fn pack(&mut self) {
-        if !std::mem::replace(&mut self.was_packed, true) {
-            self.set = Members::Packed(self.whole().members.into());
+    /// Returns whether this was that time.
+    pub(super) fn pack(&mut self) -> bool {
+        let is_first = !std::mem::replace(&mut self.was_packed, true);
+        if is_first {
+            self.set = Members::Packed(self.len(), Some(self.whole().members.into()));
         }
+        is_first
+    }
+
+    /// For a set that will never be changed or searched again.
+    pub(super) fn keep_only_count(&mut self, count: usize) {
+        (self.set, self.was_packed) = (Members::Packed(count, None), true);
+    }
+
+    pub(super) fn is_only_counted(&self) -> bool {
+        matches!(self.set, Members::Packed(_, None))
     }
 
     fn unpacked(&mut self) -> &mut Table {
         match self.set {
             Members::Table(ref mut table) => table,
-            Members::Packed(ref packed) => {
-                self.set = Members::Table(packed.iter().copied().collect());
+            Members::Packed(..) => {
+                self.set = Members::Table(self.whole().members.into_iter().collect());
                 self.unpacked()
             }
         }
@@ -168,7 +180,7 @@ impl TrackedSet {
     pub(super) fn len(&self) -> usize {
         match &self.set {
             Members::Table(table) => table.len(),
-            Members::Packed(packed) => packed.len(),
+            Members::Packed(count, _) => *count,
         }
     }
 
@@ -179,7 +191,7 @@ impl TrackedSet {
     pub(super) fn contains(&self, member: &u64) -> bool {
         match &self.set {
             Members::Table(table) => table.contains(member),
-            Members::Packed(packed) => packed.contains(member),
+            Members::Packed(_, packed) => packed.as_ref().is_some_and(|packed| packed.contains(member)),
         }
     }
 
@@ -203,7 +215,7 @@ impl TrackedSet {
     pub(super) fn whole(&self) -> Batch {
         let members = match &self.set {
             Members::Table(table) => table.iter().copied().collect(),
-            Members::Packed(packed) => packed.to_vec(),
+            Members::Packed(_, packed) => packed.as_deref().unwrap_or_default().to_vec(),
         };
         Batch { added: true, members }
     }

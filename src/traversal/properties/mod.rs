@@ -128,7 +128,7 @@ impl World {
         if let Some(Some(stamp)) = self.run.look().closing_stamp(&page.receipt, self.now) {
             self.check(stamp.traversal, stamp.completion);
         }
-        self.run.step(|run| run.confirm(&page.receipt));
+        self.run.step(|run| run.confirm(&page.receipt, &self.terms, self.now));
         page
     }
 

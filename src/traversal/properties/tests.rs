@@ -51,7 +51,7 @@ fn walk(world: &mut World, manner: Manner, size: u64, mut failures: u32) -> Resu
 }
 
 fn ample() -> Terms {
-    Terms { budget: RunBudget::default(), kept: 100 }
+    Terms { budget: RunBudget::default(), kept: 100, kept_ids: Some(0) }
 }
 
 fn apis() -> impl Strategy<Value = Api> {
@@ -90,6 +90,29 @@ proptest! {
             let completed = walk(&mut world, manner, size, if stateful { 0 } else { failures });
             prop_assert_eq!(completed, Ok(true), "{:?}", manner);
             world.now = world.now + Duration::from_secs(pause);
+        }
+    }
+
+    #[test]
+    fn an_archived_walk_keeps_its_report_and_takes_no_more_pages(api in apis(), size in 1..7_u64) {
+        let budget = TraversalBudget { pages: api.pages(size) + 1, ..TraversalBudget::default() };
+        let (mut world, first) = (World::new(api, budget, ample()), TraversalId(0));
+        let is_archived = |world: &World| world.run.look().traversals[&first].is_archived();
+        let report = |world: &World| serde_json::json!(world.run.look().report(first, world.now).unwrap());
+        for pause in [9, 1] {
+            prop_assert_eq!(walk(&mut world, Manner::InOrder, size, 0), Ok(true));
+            prop_assert!(!is_archived(&world));
+            world.now = world.now + Duration::from_secs(pause);
+        }
+        let (whole, calls) = (report(&world), world.served[&first]);
+        for manner in [Manner::InOrder, Manner::Probing] {
+            prop_assert_eq!(walk(&mut world, manner, size, 0), Ok(true));
+            prop_assert!(is_archived(&world));
+            for field in ["completion", "reason", "caveats", "pages", "records", "unique", "view"] {
+                prop_assert_eq!(&report(&world)[field], whole.get(field).unwrap());
+            }
+            prop_assert_eq!((world.served[&first], &whole["completion"]), (calls, &"complete".into()));
+            world.run.restart();
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) fn check(input: &[u8]) {
     let (is_shared, damage) = (dice.byte() % 4 == 1, [(); 3].map(|()| dice.byte()));
     let mut world = World::roll(&mut dice);
     if is_shared {
-        world.run = Replicas::shared();
+        (world.run, world.terms.kept_ids) = (Replicas::shared(), None);
     }
     play(&mut world, &mut dice);
     check_damaged(world.run.look().entries(), damage);
@@ -38,7 +38,7 @@ impl World {
         let (pages, records, retries) = (dice.within(1..16), dice.within(3..40), dice.pick(&[0, 1, 2]));
         let budget = TraversalBudget { pages, records, retries, deadline: Duration::from_secs(60) };
         let run = RunBudget { requests: dice.within(5..60), pages: dice.within(3..40), ..RunBudget::default() };
-        Self::new(Api::roll(dice), budget, Terms { budget: run, kept: dice.within(1..8) as usize })
+        Self::new(Api::roll(dice), budget, Terms { budget: run, kept: dice.within(1..8) as usize, kept_ids: Some(0) })
     }
 
     fn traversal(&self, which: usize) -> Option<TraversalId> {
