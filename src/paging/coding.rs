@@ -3,7 +3,7 @@
 use std::io;
 
 use compression_codecs::core::util::{PartialBuffer, WriteBuffer};
-use compression_codecs::{BrotliDecoder, DecodeV2, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
+use compression_codecs::{BrotliDecoder, DecodeV2, DecodedSize, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, GetAll};
 use http::{HeaderMap, HeaderValue};
 
@@ -57,13 +57,24 @@ impl Coding {
         offer.flatten().unwrap_or(const { HeaderValue::from_static("identity") })
     }
 
+    /// What a whole body says that it decodes to. It may lie.
+    fn claimed_size(self, wire: &[u8]) -> Option<usize> {
+        match self {
+            Self::Gzip => u32::from_le_bytes(*wire.last_chunk()?).try_into().ok(),
+            Self::Zstd => ZstdDecoder::decoded_size(wire).ok()?.try_into().ok(),
+            Self::Deflate | Self::Brotli => None,
+        }
+    }
+
     /// Decodes a whole body. `room` is asked before the output grows to a size.
     pub(crate) fn decode(self, mut input: &[u8], mut room: impl FnMut(usize) -> bool) -> Result<Vec<u8>, Undecodable> {
         const STEP: usize = 1 << 20;
         let mut decoder = Decoder::new(self);
         let (mut output, mut filled) = (Vec::new(), 0);
+        // A byte to spare shows that the text has ended.
+        let expected = self.claimed_size(input).map_or(input.len() * 6, |size| size.min(input.len() * 64) + 1);
         loop {
-            let size = filled + filled.max(input.len() * 6).clamp(4096, STEP);
+            let size = filled + filled.max(expected).clamp(4096, STEP);
             output.resize(size, 0);
             filled += decoder.read(&mut input, &mut output[filled..]).map_err(|_| Undecodable::Damaged)?;
             if !room(filled) {
