@@ -131,10 +131,10 @@ impl<'a> Exchange<'a> {
     fn check_page(&self, request: &Request<'_>, list: &Listed) {
         let json = list.rule.format.to_json(self.answer, request);
         let (outcome, Extras { mut urls, lines, .. }) = self.read(request, list, &json);
-        if Document::parse(&json).is_none() {
+        let Some(document) = Document::parse(&json) else {
             return assert!(!matches!(outcome, Outcome::Page(_)) || self.status == StatusCode::NO_CONTENT);
-        }
-        urls.extend(find_urls(&json, &self.upstream.lists.base, &self.upstream.urls));
+        };
+        urls.extend(find_urls(&document, &self.upstream.lists.base, &self.upstream.urls));
         for url in urls {
             let replaced = [&json[..url.start], br#""u""#, &json[url.end..]].concat();
             assert!(Document::parse(&replaced).is_some(), "{} is no string", json[url].escape_ascii());

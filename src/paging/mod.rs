@@ -30,6 +30,7 @@ mod selector;
 pub(crate) mod signs;
 pub(crate) mod stray;
 mod urls;
+mod xml;
 
 pub(crate) use actions::Intent;
 pub(crate) use ask::{Ask, Listing, Position};

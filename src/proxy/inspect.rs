@@ -156,12 +156,12 @@ impl Inspection {
             tracing::warn!(request = %self.known.id, upstream = &*upstream.name, "a page is unreadable: {cause}");
         }
         let Extras { mut urls, lines, .. } = extras;
-        match json {
-            Cow::Borrowed(json) if root.is_some() && !upstream.urls.is_empty() => {
-                urls.extend(find_urls(json, &upstream.lists.base, &upstream.urls))
+        match (&json, &document) {
+            (Cow::Owned(_), _) => urls.clear(),
+            (_, Some(document)) if !upstream.urls.is_empty() => {
+                urls.extend(find_urls(document, &upstream.lists.base, &upstream.urls))
             }
-            Cow::Borrowed(_) => {}
-            Cow::Owned(_) => urls.clear(),
+            _ => {}
         }
         drop(document);
 

@@ -45,6 +45,17 @@ impl Outline {
         }
         Some(word * 64 + bits.trailing_zeros() as usize)
     }
+
+    /// The last edge before `to`.
+    fn edge_before(&self, to: usize) -> Option<usize> {
+        let mut word = to / 64;
+        let mut bits = self.edges.get(word)? & !(!0 << (to % 64));
+        while bits == 0 {
+            word = word.checked_sub(1)?;
+            bits = self.edges[word];
+        }
+        Some(word * 64 + bits.ilog2() as usize)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,7 +75,22 @@ impl<'a> Document<'a> {
     }
 
     pub(crate) fn root(&self) -> Node<'_> {
-        Node { document: self, place: 0 }
+        Node::new(self, 0, 0)
+    }
+
+    /// Without the blanks around it.
+    pub(crate) fn text(&self) -> &'a [u8] {
+        self.text
+    }
+
+    /// The member whose value is a string that opens at this place in [`Self::text`], with its name as it is spelled.
+    /// The string must begin with a letter, which no closing quote is followed by.
+    pub(crate) fn member_at(&self, quote: usize) -> Option<(&'a [u8], Node<'_>)> {
+        let Self { text, outline, .. } = self;
+        (outline.edge(quote)? == quote && text[..quote].trim_ascii_end().ends_with(b":")).then_some(())?;
+        let name_end = outline.edge_before(quote)?;
+        let name = text.get(outline.edge_before(name_end)? + 1..name_end)?;
+        Some((name, Node::new(self, quote, outline.edge(quote + 1)? + 1)))
     }
 }
 
@@ -87,6 +113,10 @@ pub(crate) enum Kind {
 }
 
 impl<'a> Node<'a> {
+    fn new(document: &'a Document<'a>, start: usize, extent: usize) -> Self {
+        Self { document, place: (extent as u64) << 32 | start as u64 }
+    }
+
     fn start(self) -> usize {
         self.place as u32 as usize
     }
@@ -306,11 +336,11 @@ impl<'a> Iterator for Children<'a> {
                 self.at - usize::from(first != b'"')
             }
         };
-        Some(Node { document: self.document, place: (extent as u64) << 32 | start as u64 })
+        Some(Node::new(self.document, start, extent))
     }
 }
 
-pub(super) fn string_end(text: &[u8], start: usize) -> Option<usize> {
+fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
