@@ -1,4 +1,4 @@
-//! The runtimes that commands work on, and the signals that end them.
+//! The runtime that commands work on, and the signals that end them.
 
 use std::io;
 
@@ -7,16 +7,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 
-/// For a command that serves.
-pub(super) fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
-    // With one core, as a sidecar often has, handing tasks between threads is pure cost.
-    let one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
-    let mut builder = if one_core { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-    builder.enable_all().build()?.block_on(work)
-}
-
-/// For a command that is a client.
-pub(super) fn block_on_one<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+/// A server starts more threads as it needs them.
+pub(super) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 

@@ -39,7 +39,7 @@ use crate::audit::Store;
 use crate::credential::new_token;
 use crate::files;
 use crate::policy::Listen;
-use crate::proxy::{Live, Order, Overview, Proxy, RunView, Server};
+use crate::proxy::{Live, Order, Overview, Proxy, RunView, Server, Worker};
 
 /// Each handler names who may call it by the argument that it takes from [`access`].
 fn router(console: Arc<Console>) -> Router {
@@ -109,13 +109,15 @@ pub(crate) struct Admin {
     console: Arc<Console>,
     url: String,
     contact: PathBuf,
-    task: tokio::task::JoinHandle<()>,
+    /// A view of thousands of runs must hold up no agent.
+    _worker: Worker,
 }
 
 impl Admin {
     pub(crate) async fn start(server: &Server, while_needed: bool) -> io::Result<Self> {
         let (live, proxy) = (Arc::clone(&server.live), server.live.current());
-        let mut listener = TcpListener::bind(proxy.policy.admin.listen).await?;
+        let worker = Worker::start("console")?;
+        let mut listener = worker.runtime.spawn(TcpListener::bind(proxy.policy.admin.listen)).await??;
         let tcp = server
             .addresses()
             .into_iter()
@@ -139,7 +141,7 @@ impl Admin {
             live,
         });
         let router = router(Arc::clone(&console));
-        let task = tokio::spawn(async move {
+        worker.runtime.spawn(async move {
             loop {
                 let (socket, _) = Listener::accept(&mut listener).await;
                 let service = TowerToHyperService::new(router.clone());
@@ -149,7 +151,7 @@ impl Admin {
                 );
             }
         });
-        Ok(Self { console, url: contact.admin, contact: path, task })
+        Ok(Self { console, url: contact.admin, contact: path, _worker: worker })
     }
 
     /// A link that signs `by` in.
@@ -164,7 +166,6 @@ impl Admin {
 
 impl Drop for Admin {
     fn drop(&mut self) {
-        self.task.abort();
         let _ = std::fs::remove_file(&self.contact);
     }
 }

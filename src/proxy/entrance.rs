@@ -8,6 +8,7 @@ use http::uri::Authority;
 use http::{HeaderValue, Version, request};
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::lanes::Lane;
 use super::seats::Seat;
 use super::tunnel::Tunnel;
 use crate::policy::Policy;
@@ -16,6 +17,7 @@ use crate::policy::Policy;
 #[derive(Clone)]
 pub(super) struct Entrance {
     pub(super) seat: Arc<Seat>,
+    pub(super) lane: Lane,
     pub(super) is_tls: bool,
     /// `None` for a Unix socket.
     pub(super) local: Option<SocketAddr>,

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::thread::{self, ThreadId};
 
 use http::header::HOST;
 use http::{HeaderValue, Request, Response, Uri};
@@ -25,6 +26,8 @@ pub(super) enum Link {
 pub(super) struct Http1 {
     sender: http1::SendRequest<Upload>,
     pub(super) driver: Driver,
+    /// The lane whose runtime watches the socket. Another can use it, and is then woken by that one.
+    pub(super) home: ThreadId,
     host: HeaderValue,
     /// It leads to an outbound proxy, which takes whole URLs.
     is_relayed: bool,
@@ -38,7 +41,8 @@ impl Link {
     ) -> hyper::Result<Self> {
         let mut builder = http1::Builder::new();
         let (sender, connection) = builder.max_header_size(LONGEST_HEAD).handshake(socket).await?;
-        let mut link = Box::new(Http1 { sender, driver: Driver::new(connection.with_upgrades()), host, is_relayed });
+        let (driver, home) = (Driver::new(connection.with_upgrades()), thread::current().id());
+        let mut link = Box::new(Http1 { sender, driver, home, host, is_relayed });
         link.ready().await.map(|()| Self::Http1(link))
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use rustls::server::ResolvesServerCert;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::Live;
 use crate::policy::{Listen, SocketAccess};
@@ -48,16 +48,32 @@ impl Listener {
     }
 
     /// A connection, and the TCP address at which it arrived.
-    pub(super) async fn accept(&self) -> io::Result<(Box<dyn Socket>, Option<SocketAddr>)> {
+    pub(super) async fn accept(&self) -> io::Result<(Accepted, Option<SocketAddr>)> {
         match &self.socket {
-            Bound::Unix(listener) => Ok((Box::new(listener.accept().await?.0), None)),
+            Bound::Unix(listener) => Ok((Accepted::Unix(listener.accept().await?.0.into_std()?), None)),
             Bound::Tcp(listener) => {
                 let (socket, _) = listener.accept().await?;
                 let _ = socket.set_nodelay(true);
                 let local = socket.local_addr()?;
-                Ok((Box::new(socket), Some(local)))
+                Ok((Accepted::Tcp(socket.into_std()?), Some(local)))
             }
         }
+    }
+}
+
+/// A connection that no runtime watches yet.
+pub(super) enum Accepted {
+    Tcp(std::net::TcpStream),
+    Unix(std::os::unix::net::UnixStream),
+}
+
+impl Accepted {
+    /// On the runtime that calls this.
+    pub(super) fn open(self) -> io::Result<Box<dyn Socket>> {
+        Ok(match self {
+            Self::Tcp(socket) => Box::new(TcpStream::from_std(socket)?),
+            Self::Unix(socket) => Box::new(UnixStream::from_std(socket)?),
+        })
     }
 }
 

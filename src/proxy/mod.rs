@@ -15,6 +15,7 @@ mod headers;
 mod hold;
 mod identify;
 mod inspect;
+mod lanes;
 mod link;
 mod listen;
 mod live;
@@ -48,6 +49,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 pub(crate) use control::{Order, Overview, RunView};
+pub(crate) use lanes::Worker;
 pub(crate) use live::Live;
 pub(crate) use server::Server;
 use stage::{Next, stage, stage_for};

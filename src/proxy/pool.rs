@@ -26,11 +26,15 @@ pub(super) struct Pool(OnceLock<Arc<Kept>>);
 type Kept = Mutex<Vec<(Link, u8)>>;
 
 impl Pool {
-    /// The latest one, so that those which a burst left over expire. If the server has closed it, it sends nothing.
+    /// The latest one, so that those which a burst left over expire; and if possible one of this lane's.
+    /// If the server has closed it, it sends nothing.
     pub(super) fn take(&self) -> Option<Link> {
+        let here = std::thread::current().id();
+        let is_near = |(link, _): &(Link, u8)| !matches!(link, Link::Http1(link) if link.home != here);
         let mut kept = self.0.get()?.lock();
         loop {
-            match kept.pop()?.0 {
+            let place = kept.iter().rposition(is_near).or(kept.len().checked_sub(1))?;
+            match kept.remove(place).0 {
                 Link::Http2(shared) if shared.is_closed() => {}
                 Link::Http2(shared) => {
                     kept.push((Link::Http2(shared.clone()), 0));

@@ -13,12 +13,14 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustls::ServerConfig;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::call::Visit;
 use super::entrance::Entrance;
+use super::lanes::Lanes;
 use super::listen::{Listener, Socket};
 use super::tunnel::Tunnel;
 use super::{Live, Proxy, STACK, StartError};
@@ -70,6 +72,7 @@ impl Server {
         });
         let chores = tokio::spawn(chores(Arc::clone(&live)));
         let (connections, (tunnels, mut opened)) = (GracefulShutdown::new(), mpsc::unbounded_channel());
+        let mut lanes = Lanes::new();
         let seat = || {
             let proxy = live.current();
             proxy.room.seat(&proxy.policy.limits)
@@ -80,9 +83,9 @@ impl Server {
             tokio::select! {
                 (accepted, number, _) = accepting => match accepted {
                     Ok((socket, local)) => {
-                        let tls = listeners[number].tls.clone();
-                        let entrance = Entrance { seat: seat(), is_tls: tls.is_some(), local, tunnel: None, tunnels: tunnels.clone() };
-                        tokio::spawn(serve(Arc::clone(&live), socket, tls, entrance, connections.watcher()));
+                        let (tls, lane) = (listeners[number].tls.clone(), lanes.for_newcomer());
+                        let entrance = Entrance { seat: seat(), lane, is_tls: tls.is_some(), local, tunnel: None, tunnels: tunnels.clone() };
+                        serve(Arc::clone(&live), async { socket.open().ok() }, tls, entrance, connections.watcher());
                         live.current().room.seats.clearing().await;
                     }
                     Err(error) => {
@@ -92,8 +95,8 @@ impl Server {
                     }
                 },
                 Some(Tunnel { upgrade, tls, entrance }) = opened.recv() => {
-                    let (live, watcher, entrance) = (Arc::clone(&live), connections.watcher(), Entrance { seat: seat(), ..entrance });
-                    tokio::spawn(async move { serve(live, Box::new(TokioIo::new(upgrade.await.ok()?)), tls, entrance, watcher).await });
+                    let socket = async { Some(Box::new(TokioIo::new(upgrade.await.ok()?)) as Box<dyn Socket>) };
+                    serve(Arc::clone(&live), socket, tls, Entrance { seat: seat(), ..entrance }, connections.watcher());
                 }
                 () = &mut stop => break,
             }
@@ -112,23 +115,22 @@ impl Server {
     }
 }
 
-async fn serve(
+fn serve(
     live: Arc<Live>,
-    socket: Box<dyn Socket>,
+    socket: impl Future<Output = Option<Box<dyn Socket>>> + Send + 'static,
     tls: Option<Arc<ServerConfig>>,
     entrance: Entrance,
     watcher: Watcher,
-) -> Option<()> {
-    let seat = Arc::clone(&entrance.seat);
-    // As a task of its own, so that a request does not pay for a look at the seat.
-    let mut conversation = tokio::spawn(converse(live, socket, tls, entrance, watcher));
-    tokio::select! {
-        ended = &mut conversation => ended.ok()?,
-        () = seat.eviction() => {
-            conversation.abort();
-            None
+) {
+    let (seat, lane) = (Arc::clone(&entrance.seat), Handle::clone(&entrance.lane));
+    let mut conversation = lane.spawn(async move { converse(live, socket.await?, tls, entrance, watcher).await });
+    // A task of its own, so that a request does not pay for a look at the seat.
+    lane.spawn(async move {
+        tokio::select! {
+            _ = &mut conversation => {}
+            () = seat.eviction() => conversation.abort(),
         }
-    }
+    });
 }
 
 async fn converse(
