@@ -195,3 +195,40 @@ fn calls_share_one_http2_connection() {
     let calls = rig.api.calls();
     assert_eq!(calls.iter().map(|call| call.connection).collect::<Vec<_>>(), [calls[0].connection; 3]);
 }
+
+#[test]
+fn what_an_api_does_to_an_idle_connection_answers_no_call() {
+    for farewell in [None, Some("HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n")] {
+        let api = ManualApi::new();
+        let rig = Setup::at(&api.url("http")).allow_writes().start();
+        let mut agent = rig.wire();
+        agent.request("GET /shop/status", &[]);
+        let mut idle = api.accept();
+        idle.head();
+        idle.send("HTTP/1.1 204 No Content\r\n\r\n");
+        agent.expect_status(204);
+        let idle = farewell.map(move |text| {
+            idle.send(text);
+            idle
+        });
+
+        // A write is never sent twice, so it arrives only if it was not sent on the old connection.
+        agent.request("DELETE /shop/orders/1", &[]);
+        let mut fresh = api.accept();
+        assert_mentions(&fresh.head(), &["delete /orders/1"]);
+        fresh.send("HTTP/1.1 204 No Content\r\n\r\n");
+        agent.expect_status(204);
+        assert_eq!(idle.map(|mut idle| idle.rest()).unwrap_or_default(), "");
+    }
+}
+
+#[test]
+fn agents_on_any_thread_share_the_apis_connections() {
+    let rig = Setup::new(|_| Answer::empty(204)).start();
+    let mut agents = [(); 4].map(|()| rig.wire());
+    for agent in &mut agents {
+        agent.request("GET /shop/status", &[]).expect_status(204);
+    }
+    let calls = rig.api.calls();
+    assert_eq!(calls.iter().map(|call| call.connection).collect::<Vec<_>>(), [calls[0].connection; 4]);
+}

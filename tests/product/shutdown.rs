@@ -46,13 +46,18 @@ fn after_the_delay_a_call_in_flight_finishes_and_the_exit_is_clean() {
 }
 
 #[test]
-fn a_call_that_outlasts_the_drain_is_cut_off() {
-    let stuck = last_page([1]).after(&Gate::closed());
-    let mut rig = Setup::new(in_turn([stuck])).policy("shutdown.drain = '100ms'").start();
-    let mut agent = rig.wire();
-    agent.request("GET /shop/orders", &[]);
-    rig.api.wait_for_calls(1);
+fn calls_that_outlast_the_drain_are_cut_off_and_on_record() {
+    let never = Gate::closed();
+    let mut rig = Setup::new(move |_| last_page([1]).after(&never)).policy("shutdown.drain = '100ms'").start();
+    // Each is served on another thread, where there are the cores for that.
+    let mut agents = [(); 3].map(|()| rig.wire());
+    for agent in &mut agents {
+        agent.request("GET /shop/orders", &[]);
+    }
+    rig.api.wait_for_calls(3);
     rig.proxy.signal("TERM");
     assert_eq!(rig.proxy.wait().code, Some(0));
-    assert_omits(&agent.rest(), &["200 OK"]);
+    agents.iter_mut().for_each(|agent| assert_omits(&agent.rest(), &["200 OK"]));
+    assert!(rig.events("response", 3).iter().all(|line| line["status"].is_null()));
+    rig.events("shutdown", 1);
 }
