@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -111,11 +111,11 @@ def peak_mib(pid: int) -> float:
 
 @contextmanager
 def serving(
-    core: int, port: int, command: Sequence[str | Path], env: Mapping[str, str], policy: Path | None = None
+    cores: Set[int], port: int, command: Sequence[str | Path], env: Mapping[str, str], policy: Path | None = None
 ) -> Iterator[Server]:
     with tempfile.TemporaryFile() as log:
         launched = time.perf_counter()
-        pinned = ["taskset", "-c", str(core), *command]
+        pinned = ["taskset", "-c", ",".join(map(str, cores)), *command]
         process = subprocess.Popen(pinned, stdout=log, stderr=log, env={"PATH": os.environ["PATH"], **env})
         try:
             while not is_listening(port):
@@ -170,7 +170,7 @@ class Site:
         body = body.format(port=port, secret=SECRET, here=HERE, **ports)
         config = self.folder / f"nginx-{port}.conf"
         config.write_text(NGINX.format(modules=modules, port=port, body=body))
-        return serving(core, port, ["nginx", "-e", "stderr", "-p", self.folder, "-c", config], NGINX_ENV)
+        return serving({core}, port, ["nginx", "-e", "stderr", "-p", self.folder, "-c", config], NGINX_ENV)
 
     @contextmanager
     def pagewarden(
@@ -184,6 +184,7 @@ class Site:
         upstream_keys: str = "",
         more_policy: str = "",
         env: Mapping[str, str] = {},
+        cores: Set[int] = {PROXY_CORE},
     ) -> Iterator[Server]:
         """`tls` and `http2` are how it reaches the upstream, and `scheme` is how agents reach it."""
         port, address = free_port(), f'url = "{self.origin}"'
@@ -198,7 +199,7 @@ class Site:
             policy = Path(home, "pagewarden.toml")
             policy.write_text(head + upstream_keys + rules + more_policy)
             command: list[str | Path] = [self.binary, "serve", "--policy", policy]
-            with serving(PROXY_CORE, port, command, {"SECRET": SECRET, **agents, **env}, policy) as server:
+            with serving(cores, port, command, {"SECRET": SECRET, **agents, **env}, policy) as server:
                 yield replace(server, scheme=scheme)
 
     def output(self, *arguments: str) -> str:

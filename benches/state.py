@@ -46,7 +46,7 @@ def memory(bench: Rounds) -> Rows:
         stopping, policy = time.perf_counter() - began, Path(server.policy or "")
         stored = (policy.parent / "state" / "ledger").stat().st_size / 1e6
         env = {"SECRET": SECRET, "TOKEN": TOKEN} | {f"TOKEN{number}": token for number, token in enumerate(tokens)}
-        with serving(PROXY_CORE, server.port, [bench.site.binary, "serve", "--policy", policy], env) as again:
+        with serving({PROXY_CORE}, server.port, [bench.site.binary, "serve", "--policy", policy], env) as again:
             with connect(again) as connection:
                 Walk("open").check(connection, "pagewarden", bench.site)
             starting = time.perf_counter() - again.launched

@@ -70,7 +70,7 @@ class Store:
 def valkey(site: Site) -> Iterator[Store]:
     port = free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", str(site.folder)]
-    with serving(LOAD_CORE, port, ["valkey-server", *options], {}) as server:
+    with serving({LOAD_CORE}, port, ["valkey-server", *options], {}) as server:
         yield Store(server)
 
 
