@@ -12,48 +12,58 @@
 --   any other field   an entry, whose name starts with a control character
 local run = KEYS[1]
 local format, new_key, seen, seen_id, new_id, life, replica, waits = unpack(ARGV, 1, 8)
-local FIRST_CHANGE, ID_LENGTH, TURN_MS, SPARE_MS = 9, 8, 500, 60000
+local FIRST_CHANGE, ID_LENGTH, TURN_MS, SPARE_MS, MOST_ARGUMENTS = 9, 8, 500, 60000, 2000
 
+-- A command costs more than what it carries, so the usual exchanges make as few as they can.
 local function get(field) return redis.call('HGET', run, field) end
 local function set(...) redis.call('HSET', run, ...) end
-local function id_of(commit) return (get('log:' .. commit) or ''):sub(1, ID_LENGTH) end
+local function for_all(command, list)
+  for at = 1, #list, MOST_ARGUMENTS do
+    redis.call(command, run, unpack(list, at, math.min(at + MOST_ARGUMENTS - 1, #list)))
+  end
+end
+local function id_in(record) return (record or ''):sub(1, ID_LENGTH) end
+local function read_head()
+  local own, after = 'log:' .. seen, 'log:' .. (seen + 1)
+  return redis.call('HMGET', run, 'format', 'key', 'oldest', 'latest', 'turn', 'turn_ends', own, after)
+end
 
-if redis.call('EXISTS', run) == 0 then
+local head = read_head()
+if not head[1] and redis.call('EXISTS', run) == 0 then
   if new_key == '' then return false end
   -- The policy was checked when the proxy connected, but it can be changed, and this run may be one that it evicted.
   if not redis.call('INFO', 'memory'):find('maxmemory_policy:noeviction', 1, true) then
     return redis.error_reply('EVICTS it may evict keys, which would refill budgets')
   end
   set('format', format, 'key', new_key, 'oldest', 0, 'latest', 0, 'log:0', new_id)
+  head = read_head()
 end
-local stored_format, key, oldest, latest, turn, turn_ends =
-  unpack(redis.call('HMGET', run, 'format', 'key', 'oldest', 'latest', 'turn', 'turn_ends'))
+local stored_format, key, oldest, latest, turn, turn_ends, seen_record, next_record = unpack(head)
 if stored_format ~= format then
   return redis.error_reply('FORMAT a run in the store has format ' .. tostring(stored_format))
 end
 seen, oldest, latest = tonumber(seen), tonumber(oldest), tonumber(latest)
 
-local function answer(kind, commit, entries) return {kind, key, commit, id_of(commit), entries} end
-
 local function commit()
-  local record = {new_id}
-  latest = latest + 1
-  -- A full store refuses a script's first write and no later one, and never a deletion.
-  set('latest', latest)
+  local record, sets, deletions = {new_id}, {}, turn and {'turn', 'turn_ends'} or {}
+  local function put(name, value) table.insert(sets, name); table.insert(sets, value) end
   for i = FIRST_CHANGE, #ARGV, 2 do
     local name, value = ARGV[i], ARGV[i + 1]
-    if value == '' then redis.call('HDEL', run, name) else set(name, value) end
+    if value == '' then deletions[#deletions + 1] = name else put(name, value) end
     record[#record + 1] = string.char(#name) .. name
   end
-  set('log:' .. latest, table.concat(record))
+  latest = latest + 1
+  put('latest', latest)
+  put('log:' .. latest, table.concat(record))
   -- Whoever has missed more commits than this loses little by reading the whole run.
-  while latest - oldest > 32 + redis.call('HLEN', run) / 4 do
-    redis.call('HDEL', run, 'log:' .. oldest)
-    oldest = oldest + 1
-    set('oldest', oldest)
-  end
+  local first_kept = latest - 32 - math.floor(redis.call('HLEN', run) / 4)
+  for number = oldest, first_kept - 1 do deletions[#deletions + 1] = 'log:' .. number end
+  if first_kept > oldest then put('oldest', first_kept) end
+  -- A full store refuses a script's first write and no later one, and never a deletion.
+  for_all('HSET', sets)
+  for_all('HDEL', deletions)
   redis.call('PEXPIRE', run, life + SPARE_MS)
-  return answer('committed', latest, {})
+  return {'committed', key, latest, new_id, {}}
 end
 
 local function missed()
@@ -80,30 +90,30 @@ local function whole()
   return entries
 end
 
--- After a failover the numbers are used again, so it is the id that shows a copy to be of this history.
-local is_known = seen_id ~= '' and id_of(seen) == seen_id
-local kind, has_changes = 'missed', #ARGV >= FIRST_CHANGE
-local function end_turn()
-  if turn then redis.call('HDEL', run, 'turn', 'turn_ends') end
+local function now()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
 end
+
+-- After a failover the numbers are used again, so it is the id that shows a copy to be of this history.
+local is_known = seen_id ~= '' and id_in(seen_record) == seen_id
+local is_current = is_known and seen == latest
+local kind, has_changes = 'missed', #ARGV >= FIRST_CHANGE
 if has_changes or waits == '1' then
   -- The client sent this commit again, because the answer was lost.
-  if id_of(seen + 1) == new_id then return answer('committed', seen + 1, {}) end
-  local time = redis.call('TIME')
-  local now = time[1] * 1000 + math.floor(time[2] / 1000)
-  if turn and turn ~= replica and now < tonumber(turn_ends) then
+  if id_in(next_record) == new_id then return {'committed', key, seen + 1, new_id, {}} end
+  if turn and turn ~= replica and now() < tonumber(turn_ends) then
     kind = 'held'
-  elseif has_changes and is_known and seen == latest then
-    local committed = commit()
-    end_turn()
-    return committed
+  elseif has_changes and is_current then
+    return commit()
   else
-    set('turn', replica, 'turn_ends', now + TURN_MS)
+    set('turn', replica, 'turn_ends', now() + TURN_MS)
   end
 elseif turn == replica then
-  end_turn()
+  redis.call('HDEL', run, 'turn', 'turn_ends')
 end
 -- The run must last until the step that follows this look.
 if redis.call('PTTL', run) < SPARE_MS / 2 then redis.call('PEXPIRE', run, SPARE_MS) end
-if is_known then return answer(kind, latest, missed()) end
-return answer('whole', latest, whole())
+local latest_id = is_current and seen_id or id_in(get('log:' .. latest))
+if is_known then return {kind, key, latest, latest_id, missed()} end
+return {'whole', key, latest, latest_id, whole()}
