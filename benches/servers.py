@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -111,7 +111,7 @@ def peak_mib(pid: int) -> float:
 
 @contextmanager
 def serving(
-    cores: Set[int], port: int, command: Sequence[str | Path], env: Mapping[str, str], policy: Path | None = None
+    cores: Collection[int], port: int, command: Sequence[str | Path], env: Mapping[str, str], policy: Path | None = None
 ) -> Iterator[Server]:
     with tempfile.TemporaryFile() as log:
         launched = time.perf_counter()
@@ -184,7 +184,7 @@ class Site:
         upstream_keys: str = "",
         more_policy: str = "",
         env: Mapping[str, str] = {},
-        cores: Set[int] = {PROXY_CORE},
+        cores: Collection[int] = (PROXY_CORE,),
     ) -> Iterator[Server]:
         """`tls` and `http2` are how it reaches the upstream, and `scheme` is how agents reach it."""
         port, address = free_port(), f'url = "{self.origin}"'

@@ -12,6 +12,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::text::hex;
+
 /// The deepest nesting that is read.
 pub(crate) const MAX_DEPTH: usize = 512;
 
@@ -191,7 +193,10 @@ impl<'a> Node<'a> {
     pub(crate) fn text(self) -> Cow<'a, [u8]> {
         let raw = &self.document.text[self.start()..self.end()];
         match self.kind() {
-            Kind::String if memchr::memchr(b'\\', raw).is_none() => raw[1..raw.len() - 1].into(),
+            // Ids are short, and for those a word at a time beats the call to a vector search.
+            Kind::String if memchr::arch::all::memchr::One::new(b'\\').find(raw).is_none() => {
+                raw[1..raw.len() - 1].into()
+            }
             Kind::String => unescaped(raw).into(),
             Kind::Null | Kind::Literal => raw.into(),
             Kind::Object | Kind::Array => self.canonical(&[]).into(),
@@ -288,7 +293,11 @@ pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
         out.extend_from_slice(&rest[..at]);
         match rest[at] {
             byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
-            byte => out.extend(format!("\\u{byte:04x}").bytes()),
+            byte => {
+                let mut escape = *br"\u0000";
+                hex(&[byte], &mut escape[4..]);
+                out.extend(escape);
+            }
         }
         rest = &rest[at + 1..];
     }
