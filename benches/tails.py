@@ -32,18 +32,19 @@ def latency(bench: Rounds) -> Rows:
         yield f"p{rank}", *map(whole, (ours, lua, nginx)), ratio(ours, lua)
 
     # A run remembers 10,000 traversals, so memory settles only after that many: 100 seconds at the fixed rate.
-    yield "peak MiB resident", "at that rate", "10,000 walks on"
+    yield "peak MiB resident", "at that rate", "flat out"
     with bench.site.pagewarden() as server:
-        paced(server.port, walk, 2 * bench.seconds)
-        early = peak_mib(server.pid)
+        paced(server.port, walk, 120)
+        steady = peak_mib(server.pid)
+    with bench.site.pagewarden() as server:
         with connect(server) as connection:
             walk.check(connection, "pagewarden", bench.site)
         pages = 0
-        while pages < 10_000 * walk.shape.pages:
+        while pages < 12_000 * walk.shape.pages:
             with walking(server, walk, 3, connections=16, first_walk=pages) as load:
                 pass
             pages += load["pages"]
-        yield "pagewarden", f"{early:.1f}", f"{peak_mib(server.pid):.1f}"
+        yield "12,000 walks", f"{steady:.1f}", f"{peak_mib(server.pid):.1f}"
 
 
 def stall(bench: Rounds) -> Rows:
