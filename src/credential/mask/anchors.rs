@@ -2,7 +2,9 @@
 //!
 //! A long run cannot slip between samples that are taken closely enough, so most bytes of a page are never read.
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+
+use super::needle::{Needle, WINDOW};
 
 /// The bytes of a sample.
 const SAMPLE: usize = 4;
@@ -27,14 +29,22 @@ struct Sieve {
 }
 
 impl Anchors {
-    pub(super) fn new(runs: &[String]) -> Option<Self> {
-        let sampled = runs.iter().map(String::len).min().filter(|shortest| *shortest >= WORTH_SAMPLING);
-        // The end of a run is less likely than its start to be a vendor's common prefix.
-        let mut anchors: Vec<_> =
-            runs.iter().map(|run| &run.as_bytes()[run.len().saturating_sub(sampled.unwrap_or(UNSAMPLED))..]).collect();
+    /// `None` if a needle has too few letters and digits.
+    pub(super) fn new(needles: &[Needle]) -> Option<Self> {
+        let sure = needles.iter().map(Needle::sure_runs).collect::<Option<Vec<_>>>()?.concat();
+        let sampled = sure.iter().map(String::len).min().filter(|shortest| *shortest >= WORTH_SAMPLING);
+        let runs: Vec<_> = needles.iter().flat_map(Needle::runs).collect();
+        let mut anchors: Vec<_> = match sampled {
+            // Every stretch of that length, so that one is whole even in narrow lines of Base64.
+            Some(length) => runs.iter().flat_map(|run| run.as_bytes().windows(length)).collect(),
+            // The end of a run is less likely than its start to be a vendor's common prefix.
+            None => sure.iter().map(|run| &run.as_bytes()[run.len().saturating_sub(UNSAMPLED)..]).collect(),
+        };
         anchors.sort_unstable();
         anchors.dedup();
-        let exact = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(&anchors).ok()?;
+        // Behind a sieve it seldom runs, so it is made small and not fast.
+        let kind = sampled.map(|_| AhoCorasickKind::ContiguousNFA);
+        let exact = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).kind(kind).build(&anchors).ok()?;
         Some(Self { exact, sieve: sampled.map(|length| Sieve::new(&anchors, length)) })
     }
 
@@ -69,7 +79,7 @@ impl Sieve {
     #[inline(never)]
     fn first_passed(&self, text: &[u8]) -> Option<usize> {
         // Bounds that always hold, and that spare each sample a check.
-        let stride = self.stride.clamp(SAMPLE, u8::MAX.into());
+        let stride = self.stride.clamp(SAMPLE, WINDOW);
         let passes = |text: &[u8], multipliers: &[u32]| {
             text.first_chunk().is_some_and(|sample| multipliers.iter().all(|each| self.slots[slot(sample, *each)]))
         };
@@ -99,13 +109,13 @@ mod tests {
 
         #[test]
         fn sampling_finds_what_a_search_of_every_byte_finds(
-            runs in prop::collection::vec("[ab]{10,30}", 1..4),
+            secret in "[ab]{18,50}",
             before in "[ab ]{0,90}z{0,300}[ab ]{0,9}",
             after in "[ab ]{0,5}(z{250})?",
         ) {
-            let anchors = Anchors::new(&runs).unwrap();
+            let anchors = Anchors::new(&Needle::all(&secret)).unwrap();
             prop_assert!(anchors.sieve.is_some());
-            for text in [format!("{before}{}{after}", runs[0]), before] {
+            for text in [format!("{before}{secret}{after}"), before] {
                 prop_assert_eq!(anchors.find(text.as_bytes()), anchors.exact.find(&text).map(|found| found.start()));
             }
         }

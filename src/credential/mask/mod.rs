@@ -41,8 +41,7 @@ impl Mask {
             self.secrets.iter().filter(|old| !current.iter().any(|new| new.expose_secret() == old.expose_secret()));
         let secrets: Vec<_> = current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect();
         let needles: Vec<_> = secrets.iter().flat_map(|secret| Needle::all(secret.expose_secret())).collect();
-        let runs = needles.iter().map(Needle::runs).collect::<Option<Vec<_>>>();
-        let anchors = runs.and_then(|runs| Anchors::new(&runs.concat()));
+        let anchors = Anchors::new(&needles);
         let shortest = needles.iter().map(Needle::shortest).min().unwrap_or_default();
         Self { secrets, needles, anchors, shortest }
     }

@@ -6,7 +6,7 @@ use base64::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
 /// Anchors are taken from this many characters at the start of a needle.
-const WINDOW: usize = 48;
+pub(super) const WINDOW: usize = 48;
 /// The most bytes that one character and a line break can take.
 const WIDEST: usize = 24;
 /// How far before an anchor its needle can start.
@@ -63,16 +63,20 @@ impl Needle {
         Self { characters: text.chars().collect(), spellings, starts, is_base64 }
     }
 
-    /// Runs of letters and digits, one of which stands unbroken in any spelling. `None` if it has too few.
-    pub(super) fn runs(&self) -> Option<Vec<String>> {
-        let window = &self.characters[..self.characters.len().min(WINDOW)];
-        // A line break can split one anchor, but not two.
-        let parts = window.chunks(if self.is_base64 { window.len().div_ceil(2) } else { WINDOW });
-        let longest = |part: &[char]| {
-            let run = part.split(|character| !character.is_ascii_alphanumeric()).max_by_key(|run| run.len())?;
-            (!run.is_empty()).then(|| run.iter().collect())
-        };
-        parts.map(longest).collect()
+    /// Its runs of letters and digits, which are never escaped.
+    pub(super) fn runs(&self) -> impl Iterator<Item = String> {
+        runs_in(self.window()).map(String::from_iter)
+    }
+
+    /// Runs of which one stands unbroken in any spelling. `None` if it has too few.
+    pub(super) fn sure_runs(&self) -> Option<Vec<String>> {
+        // A line break can split one run, but not two.
+        let parts = self.window().chunks(if self.is_base64 { self.window().len().div_ceil(2) } else { WINDOW });
+        parts.map(|part| runs_in(part).max_by_key(|run| run.len()).map(String::from_iter)).collect()
+    }
+
+    fn window(&self) -> &[char] {
+        &self.characters[..self.characters.len().min(WINDOW)]
     }
 
     pub(super) fn shortest(&self) -> usize {
@@ -129,6 +133,10 @@ impl Needle {
         }
         ends.last().map_or(Fit::No, |&end| if ran_out { Fit::AtLeast(end) } else { Fit::Whole(end) })
     }
+}
+
+fn runs_in(characters: &[char]) -> impl Iterator<Item = &[char]> {
+    characters.split(|character| !character.is_ascii_alphanumeric()).filter(|run| !run.is_empty())
 }
 
 /// How JSON, URLs, XML and HTML write a character, also when one of them is nested in itself.

@@ -52,3 +52,16 @@ fn secrets_that_were_rotated_out_stay_masked_for_a_while() {
         (0..4).fold(Mask::default(), |mask, number| mask.renewed(&[Arc::new(format!("secret-{number}").into())]));
     assert_eq!(rotated.apply(b"secret-0 secret-1 secret-3").unwrap(), b"secret-0 ******** ********");
 }
+
+#[test]
+fn base64_is_masked_in_lines_of_any_usual_width() {
+    use base64::prelude::*;
+    for secret in ["ghp_Zq8xW3kP0vLm7RtY2nB5cJ9hF4dS7uE1aGx6", "Zq8xW3kP0vLm7RtY2nB5"] {
+        let mask = Mask::of(secret);
+        for (width, lead) in (24..80).flat_map(|width| (0..width).map(move |lead| (width, lead))) {
+            let encoded = BASE64_STANDARD.encode(" ".repeat(lead) + secret);
+            let lines = encoded.as_bytes().chunks(width).collect::<Vec<_>>().join(&b'\n');
+            assert!(mask.apply(&lines).is_some(), "{}", lines.escape_ascii());
+        }
+    }
+}
