@@ -41,6 +41,8 @@ pub(crate) use format::Format;
 pub(crate) use graphql::Endpoint;
 pub(crate) use lists::{Calls, Learned, LinkedPath, Listed, Lists, Understanding};
 pub(crate) use onward::{Heading, Step};
+#[cfg(test)]
+pub(crate) use outcome::IssuedLink;
 pub(crate) use outcome::{Continuation, Ending, Failure, Outcome, Page};
 pub(crate) use page::{Extras, Reader};
 pub(crate) use request::{Malformed, Parameter, Request, is_form};

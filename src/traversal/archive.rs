@@ -50,7 +50,7 @@ impl Traversal {
 
     /// Whether its verdict and its refusals owe nothing more to its positions.
     fn is_settled(&self) -> bool {
-        let is_idle = self.spent.reserved == 0 && self.sending.is_empty();
+        let is_idle = self.spent.reserved == 0 && self.sending.is_empty() && !self.has_company;
         is_idle && self.is_finished() && !self.chain.has_loose() && self.denied.is_none()
     }
 

@@ -29,12 +29,14 @@ struct Candidate<'a> {
 impl Run {
     pub(super) fn choose(&self, wish: &Wish, now: Time) -> Result<Choice, Denial> {
         let ask = &wish.ask;
-        let linked = self.index.holders(ask.link).iter().filter_map(|id| self.traversals.get(id));
+        let holders = self.index.holders(ask.link);
+        let linked = holders.iter().filter_map(|id| self.traversals.get(id));
         let linked = linked.filter(|traversal| !traversal.is_archived());
         let mut candidates: SmallVec<[_; 4]> =
             linked.map(|traversal| (&**traversal, Index::position(ask.position, ask.link))).collect();
         if ask.position == Position::First && candidates.is_empty() {
-            return self.choose_for_page_one(wish, now);
+            // An archived walk's link is a later page, whatever it looks like.
+            return if holders.is_empty() { self.choose_for_page_one(wish, now) } else { Err(Denial::UnknownCursor) };
         }
         candidates.extend(
             self.joinable(ask.query)

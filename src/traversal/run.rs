@@ -151,11 +151,12 @@ impl Run {
                 }
             }
         }
-        // Such a list has no say in the verdict, so the others carry its flaw.
-        for (_, ticket) in tickets.iter().filter(|_| flawed) {
-            self.traversals
-                .entry(ticket.traversal)
-                .and_modify(|other| other.evidence.caveats.add(Reason::NestedTruncated, true));
+        for (_, ticket) in tickets.iter().filter(|_| tickets.len() > 1 || ended.is_some()) {
+            self.traversals.entry(ticket.traversal).and_modify(|traversal| {
+                traversal.has_company = true;
+                // A list that has ended has no say in the verdict, so the others carry its flaw.
+                traversal.evidence.caveats.add(Reason::NestedTruncated, flawed);
+            });
         }
         ended.filter(|_| tickets.is_empty()).map_or(Ok(tickets), Err)
     }

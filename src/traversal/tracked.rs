@@ -113,6 +113,7 @@ type Table = HashSet<u64, BuildHasherDefault<AsItIs>>;
 enum Members {
     Table(Table),
     /// Their number, and in less than half the room the members, unless only that number is kept.
+    /// A third variant would make each set a word longer.
     Packed(usize, Option<Box<[u64]>>),
 }
 

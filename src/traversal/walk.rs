@@ -46,6 +46,9 @@ pub(super) struct Traversal {
     pub(super) continued: bool,
     /// The one request past the end has been let through.
     pub(super) probed: bool,
+    /// It was read in one call with another list, so its last cursor may come for as long as that one goes on.
+    #[serde(skip)]
+    pub(super) has_company: bool,
     /// The API's `Retry-After`.
     pub(super) paused_until: Time,
     pub(super) paused_at: Spot,
@@ -156,6 +159,7 @@ impl Traversal {
             size: wish.ask.size,
             continued: false,
             probed: false,
+            has_company: false,
             paused_until: now,
             paused_at: Spot::FIRST,
             order: wish.ask.order,

@@ -20,7 +20,7 @@ pub(crate) use unruly::check;
 use super::*;
 use crate::budget::{Lowering, TraversalBudget};
 use crate::clock::Time;
-use crate::paging::{Ask, Digest, Failure, Intent, Outcome, Position, Scope};
+use crate::paging::{Ask, Digest, Failure, Habits, Intent, Outcome, Position, Scope};
 
 /// A run, an API, and what really passed between them.
 struct World {
@@ -77,17 +77,7 @@ impl World {
     fn send(&mut self, position: Position, size: u64) -> Result<Flight, Denial> {
         let ask =
             Ask { query: Digest::default(), position, size: Some(size), link: Digest::of(&position), ..Ask::default() };
-        let wish = Wish {
-            id: TraversalId(self.requests),
-            ask,
-            habits: self.api.habits(),
-            about: Arc::new(About { bindings: vec![Digest::default()], ..About::default() }),
-            budget: self.budget,
-            lowering: Lowering::default(),
-            strays: Vec::new(),
-            path: None,
-            credential: 0,
-        };
+        let wish = wish(TraversalId(self.requests), ask, self.api.habits(), self.budget);
         let (_, ticket) = self
             .run
             .step(|run| run.admit([&wish].into_iter(), true, &self.terms, self.now))
@@ -182,6 +172,21 @@ impl World {
         for report in self.served.keys().filter_map(|id| self.run.look().report(*id, self.now)) {
             self.check(report.traversal, report.completion);
         }
+    }
+}
+
+fn wish(id: TraversalId, ask: Ask, habits: Habits, budget: TraversalBudget) -> Wish {
+    let about = Arc::new(About { bindings: vec![Digest::default()], ..About::default() });
+    Wish {
+        id,
+        ask,
+        habits,
+        about,
+        budget,
+        lowering: Lowering::default(),
+        strays: Vec::new(),
+        path: None,
+        credential: 0,
     }
 }
 

@@ -162,6 +162,50 @@ proptest! {
     }
 }
 
+/// Takes a page that names one record, and says that it is the last or gives a link.
+fn take_page(run: &mut Run, wishes: &[Wish], link: Option<Digest>, now: Time) -> Result<(), Denial> {
+    use crate::paging::{Continuation, Ending, IssuedLink, Page};
+    for (_, ticket) in run.admit(wishes.iter(), true, &ample(), now).map_err(|refused| refused.denial)? {
+        let link = link.map(|key| IssuedLink { query: key, key, size: None, order: None, path: None });
+        let page = Page {
+            records: 1,
+            ending: if link.is_some() { Ending::No } else { Ending::Yes },
+            continuations: link
+                .map(|link| Continuation { position: Position::First, link: Some(link) })
+                .into_iter()
+                .collect(),
+            ..Page::default()
+        };
+        let settled = run.settle(&ticket, &Outcome::Page(page), false, &ample(), now).unwrap();
+        run.confirm(&settled.receipt.unwrap(), &ample(), now);
+    }
+    Ok(())
+}
+
+fn page_one(query: u64) -> Wish {
+    let ask = Ask { query: Digest::of(&query), link: Digest::of(&query), ..Ask::default() };
+    let habits = Habits { has_cursors: true, is_confirmed: true, ..Default::default() };
+    wish(TraversalId(query), ask, habits, TraversalBudget::default())
+}
+
+#[test]
+fn an_archived_walks_link_is_not_taken_for_page_one() {
+    let (mut run, start, later) = (Run::default(), Time::default(), Time::default() + Duration::from_secs(10));
+    take_page(&mut run, &[page_one(1)], Some(Digest::of(&2_u64)), start).unwrap();
+    take_page(&mut run, &[page_one(2)], None, start).unwrap();
+    take_page(&mut run, &[page_one(3)], None, later).unwrap();
+    assert_eq!(take_page(&mut run, &[page_one(2)], None, later), Err(Denial::UnknownCursor));
+}
+
+#[test]
+fn lists_that_are_read_in_one_call_are_not_archived() {
+    let mut run = Run::default();
+    take_page(&mut run, &[page_one(1), page_one(2)], None, Time::default()).unwrap();
+    take_page(&mut run, &[page_one(3)], None, Time::default()).unwrap();
+    take_page(&mut run, &[page_one(4)], None, Time::default() + Duration::from_secs(10)).unwrap();
+    assert_eq!([1, 2, 3].map(|id| run.traversals[&TraversalId(id)].is_archived()), [false, false, true]);
+}
+
 /// Rules that never said `complete` would pass the first property too.
 #[test]
 fn unruly_clients_do_reach_complete() {
