@@ -27,7 +27,7 @@ type Kept = Mutex<Vec<(Link, u8)>>;
 
 impl Pool {
     /// The latest one, so that those which a burst left over expire; and if possible one of this lane's.
-    /// If the server has closed it, it sends nothing.
+    /// Should the server have closed it meanwhile, [`Link::send`] returns the request unsent.
     pub(super) fn take(&self) -> Option<Link> {
         let here = std::thread::current().id();
         let is_near = |(link, _): &(Link, u8)| !matches!(link, Link::Http1(link) if link.home != here);
@@ -72,45 +72,55 @@ pub(super) struct Download {
     loan: Loan,
 }
 
-/// Gives a connection back to its pool, if it has one.
-struct Loan(Option<Box<Http1>>, Option<Arc<Kept>>);
+/// An HTTP/1 connection that a call has, and the pool that it goes back to, if any.
+struct Loan {
+    link: Option<Box<Http1>>,
+    pool: Option<Arc<Kept>>,
+}
 
 impl Download {
     pub(super) fn new(body: Incoming, link: Link, pool: Option<&Pool>) -> Self {
-        let kept = pool.map(|pool| Arc::clone(pool.kept()));
-        let loan = match link {
-            Link::Http1(link) => Loan(Some(link), kept),
+        let pool = pool.map(|pool| Arc::clone(pool.kept()));
+        let link = match link {
+            Link::Http1(link) => Some(link),
             Link::Http2(_) => {
-                if let Some(mut kept) = kept.as_deref().map(Mutex::lock)
+                if let Some(mut kept) = pool.as_deref().map(Mutex::lock)
                     // One HTTP/2 connection serves all calls.
                     && !matches!(kept.last(), Some((Link::Http2(shared), _)) if !shared.is_closed())
                 {
                     kept.push((link, 0));
                 }
-                Loan(None, None)
+                None
             }
         };
-        Self { body, loan }
+        Self { body, loan: Loan { link, pool } }
     }
 
-    /// For a connection that has work of its own, whether or not the body is read.
+    /// Gives the connection a task of its own, for work that goes on whether or not the body is read.
     pub(super) fn detach(&mut self) {
-        self.loan = Loan(None, None);
+        self.loan.give_back();
     }
 }
 
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let (Some(mut link), kept) = (self.0.take(), self.1.take()) else { return };
+impl Loan {
+    /// A connection that is still busy first finishes in a task, or ends there.
+    fn give_back(&mut self) {
+        let (Some(mut link), pool) = (self.link.take(), self.pool.take()) else { return };
         let keep = move |link| {
-            if let Some(kept) = kept {
-                kept.lock().push((Link::Http1(link), 0));
+            if let Some(pool) = pool {
+                pool.lock().push((Link::Http1(link), 0));
             }
         };
         if link.is_ready() {
             return keep(link);
         }
         tokio::spawn(async move { link.ready().await.map(|()| keep(link)) });
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.give_back();
     }
 }
 
@@ -121,11 +131,11 @@ impl Body for Download {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let Self { body, loan } = self.get_mut();
         let mut frame = |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx);
-        let Some(link) = &mut loan.0 else { return frame(cx) };
+        let Some(link) = &mut loan.link else { return frame(cx) };
         let polled = link.driver.poll(cx, frame);
         // The next call need not wait until this one's agent has read everything.
         if polled.is_ready() && link.is_ready() {
-            *loan = Loan(None, None);
+            loan.give_back();
         }
         polled
     }

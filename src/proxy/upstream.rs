@@ -27,7 +27,7 @@ pub(super) async fn send(call: &mut Call) -> Result<Reply, Refusal> {
     let (mut headers, body) = (take(headers), take(body));
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
     let uri =
-        upstream.lists.base.join(&target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
+        upstream.lists.base.join(target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
     clients.add_login(&uri, &mut headers);
     let is_relayed = clients.is_relayed(&uri);
     let pooled = !headers.contains_key(UPGRADE);
