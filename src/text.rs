@@ -1,6 +1,8 @@
-//! Small helpers for text that is shown.
+//! Small helpers for text.
 
 use std::fmt::{self, Write};
+
+use http::header::{GetAll, HeaderValue};
 
 /// Shows control characters as escapes, so the text cannot add a line or steer a terminal.
 pub(crate) struct Visible<'a>(pub(crate) &'a str);
@@ -21,6 +23,11 @@ impl fmt::Display for Visible<'_> {
 /// "1 page", "2 pages".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The items of a header that is a list with commas, from all its lines.
+pub(crate) fn items(lines: GetAll<'_, HeaderValue>) -> impl Iterator<Item = &[u8]> {
+    lines.into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Fills `digits` from the first of `bytes`.

@@ -4,8 +4,10 @@ use std::io;
 
 use compression_codecs::core::util::{PartialBuffer, WriteBuffer};
 use compression_codecs::{BrotliDecoder, DecodeV2, DecodedSize, DeflateDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, GetAll};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
 use http::{HeaderMap, HeaderValue};
+
+use crate::text::items;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
@@ -37,7 +39,7 @@ impl Coding {
 
     /// The coding of a response's body, if it has one.
     pub(crate) fn of(headers: &HeaderMap) -> Result<Option<Self>, Undecodable> {
-        let mut names = (items(headers.get_all(CONTENT_ENCODING)))
+        let mut names = items(headers.get_all(CONTENT_ENCODING))
             .filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(b"identity"));
         match (names.next(), names.next()) {
             (None, _) => Ok(None),
@@ -86,10 +88,6 @@ impl Coding {
             }
         }
     }
-}
-
-fn items(lines: GetAll<'_, HeaderValue>) -> impl Iterator<Item = &[u8]> {
-    lines.into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 /// Decodes a body piece by piece, so that no input can demand more memory than the caller gives.

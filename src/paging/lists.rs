@@ -25,7 +25,7 @@ pub(crate) struct Lists {
     pub(crate) graphql: Vec<Endpoint>,
     /// Of the rules that are derived from this upstream's traffic.
     pub(super) identity: Digest,
-    cursor_names: Vec<String>,
+    cursor_names: BTreeSet<String>,
 }
 
 /// A path that is known to be a list's only from the traffic: a page linked to it, or it answered with one.
@@ -86,8 +86,7 @@ impl Lists {
             .flat_map(|rule| &*rule.cursor)
             .filter_map(InRequest::name)
             .map(str::to_ascii_lowercase)
-            .collect::<BTreeSet<_>>();
-        let cursor_names = cursor_names.into_iter().collect();
+            .collect();
         Self { identity: Digest::of(&(upstream, base.to_string(), &graphql)), base, cursor_names, rules, graphql }
     }
 

@@ -4,6 +4,7 @@ use http::header::{self, CONNECTION, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::stamp;
+use crate::text::items;
 
 /// Removes what concerns one connection only (RFC 9110, section 7.6.1), and all that bears our name.
 pub(super) fn strip(headers: &mut HeaderMap) {
@@ -30,10 +31,8 @@ pub(super) fn remove_own(headers: &mut HeaderMap) {
 
 /// Removes the headers that `Connection` names, but for those that the proxy itself may have to read.
 pub(super) fn remove_listed(headers: &mut HeaderMap) {
-    let listed = headers.get_all(CONNECTION).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
-    let present = listed.filter_map(|word| {
-        headers.keys().find(|name| word.trim_ascii().eq_ignore_ascii_case(name.as_str().as_bytes()))
-    });
+    let present = items(headers.get_all(CONNECTION))
+        .filter_map(|word| headers.keys().find(|name| word.eq_ignore_ascii_case(name.as_str().as_bytes())));
     for name in present.filter(|name| !is_for_a_proxy(name.as_str())).cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
