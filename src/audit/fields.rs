@@ -12,6 +12,7 @@ use crate::traversal::{
     ApprovalId, Basis, Caveats, Completion, Reason, RequestId, Seen, Spending, Standing, TraversalId, View,
 };
 
+/// Of a member. Names are constants in `event.rs` and here, and none comes from input.
 const LONGEST_NAME: usize = 28;
 
 /// An object that is open.

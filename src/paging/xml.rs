@@ -54,7 +54,7 @@ pub(super) fn to_json(body: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Moves a `<name>text</name>` that needs no escapes read or written from the front of `xml` to `json`, as a further member.
-/// Such elements are most of a page, and cost four times as much when taken as three events.
+/// Such elements are most of a page, and cost several times as much when taken as three events.
 #[inline(always)]
 fn copy_leaf<S: Simd>(simd: S, xml: &mut &[u8], json: &mut Vec<u8>) -> Option<()> {
     let named = xml.trim_ascii_start().strip_prefix(b"<")?;
