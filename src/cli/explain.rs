@@ -80,9 +80,10 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
     if understood.tentative.is_some() {
         writeln!(text, "A list only if the answer has records where the rule says.")?;
     }
-    let lists: Vec<_> = understood.lists.into_iter().chain(understood.tentative).collect();
+    let lists: Vec<_> = understood.lists.into_iter().chain(understood.tentative.map(|listed| *listed)).collect();
     // In JSON the first list speaks for a query that reads several.
-    for Listed { rule, ask, scope, .. } in lists.iter().rev() {
+    for Listed { rule, ask, describe, .. } in lists.iter().rev() {
+        let scope = describe().scope;
         let route = rule
             .route
             .iter()

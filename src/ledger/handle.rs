@@ -13,7 +13,7 @@ use crate::budget::RunBudget;
 use crate::clock::Time;
 use crate::paging::Key;
 use crate::policy::Policy;
-use crate::traversal::{Run, Spending, Terms};
+use crate::traversal::{Run, Terms};
 
 /// How soon a call that is under way learns of a revocation on another replica.
 const REVOCATION_POLL: Duration = Duration::from_secs(1);
@@ -71,12 +71,12 @@ impl Ledger {
 impl Handle {
     /// Looks at the run, which is no older than this handle.
     pub(crate) fn read<T>(&self, look: impl FnOnce(&Run, &Terms, Time) -> T) -> T {
-        let run = self.slot.run.lock();
-        look(&run, &self.terms(&run), self.ledger.now())
+        self.peek(|run| look(run, &self.terms(run), self.ledger.now()))
     }
 
-    pub(crate) fn spending(&self) -> Option<Spending> {
-        self.slot.run.lock().spending()
+    /// The same, for what does not depend on the time.
+    pub(crate) fn peek<T>(&self, look: impl FnOnce(&Run) -> T) -> T {
+        look(&self.slot.run.lock())
     }
 
     /// Looks again and again, until there is an answer.
@@ -148,7 +148,7 @@ impl Handle {
     }
 
     pub(crate) fn is_revoked(&self) -> bool {
-        self.slot.run.lock().is_revoked() || self.is_agent_revoked()
+        self.peek(Run::is_revoked) || self.is_agent_revoked()
     }
 
     /// Whether this is an issued run of an agent that is revoked.

@@ -76,7 +76,11 @@ impl Listing<'_> {
         if !self.rule.guessed {
             self.check_placement()?;
         }
-        let (query, position) = (self.fingerprint(), self.position(key)?);
+        let mut fields: SmallVec<[_; 8]> = self.fields().collect();
+        fields.sort_by_key(|field| &field.name);
+        let order = (!fields.is_sorted()).then(|| Digest::of(&fields));
+        fields.sort_unstable();
+        let (query, position) = (self.fingerprint(&fields), self.position(key)?);
         let link = key.digest(&(query, position));
         let ranged = self.request.headers.contains_key(RANGE)
             && !self.rule.positions().any(|at| *at == InRequest::Header(RANGE));
@@ -95,7 +99,7 @@ impl Listing<'_> {
             link,
             hides_end: ranged || masked,
             may_start_late: position == Position::First && !self.rule.guessed && self.has_stray_position(),
-            order: self.order(),
+            order,
         })
     }
 
@@ -140,7 +144,8 @@ impl Listing<'_> {
 
     fn cursor(&self) -> Result<Option<Cow<'_, [u8]>>, Malformed> {
         let places = &self.rule.cursor;
-        if !places.is_whole(false) {
+        // Alternatives must agree.
+        if places.len() > 1 && !places.is_whole(false) {
             self.value(places)?;
         }
         let parts =
@@ -172,14 +177,9 @@ impl Listing<'_> {
         Ok(found)
     }
 
-    fn order(&self) -> Option<Digest> {
-        let mut fields: SmallVec<[_; 8]> = self.fields().collect();
-        fields.sort_by_key(|field| &field.name);
-        (!fields.is_sorted()).then(|| Digest::of(&fields))
-    }
-
-    fn fingerprint(&self) -> Digest {
-        let path: Vec<&[u8]> = match self.way {
+    /// `fields` are the filters, sorted.
+    fn fingerprint(&self, fields: &[&Parameter<'_>]) -> Digest {
+        let path: SmallVec<[&[u8]; 8]> = match self.way {
             Way::Route => (self.captures.iter())
                 .filter(|(name, _)| !self.rule.unfiltered().any(|at| matches!(at, InRequest::Path(own) if own == name)))
                 .map(|(_, text)| &**text)
@@ -187,8 +187,6 @@ impl Listing<'_> {
             Way::Continued => return self.rule.continued_query(),
             Way::Link { .. } => self.request.path.segments().iter().map(|segment| &**segment).collect(),
         };
-        let mut fields: Vec<_> = self.fields().collect();
-        fields.sort_unstable();
         let opaque = self.request.json.is_none() && !self.reads_form();
         let body = if opaque { Some(self.request.body.into()) } else { self.json_filters().map(Cow::from) };
         let headers: Vec<_> = self.scoped_headers().collect();

@@ -55,26 +55,31 @@ impl Learned for () {
 }
 
 /// One list that a request reads.
-#[derive(Debug)]
-pub(crate) struct Listed {
+pub(crate) struct Listed<'a> {
     pub(crate) rule: Arc<Rule>,
     pub(crate) ask: Ask,
-    pub(crate) scope: Scope,
     /// On page one: the cursors that its filters would be.
     pub(crate) strays: Vec<Digest>,
-    /// Ties the list to the writes that act on it.
-    pub(crate) bindings: Vec<Digest>,
     /// For the run to remember, where no route says for sure that the path is a list's.
     pub(crate) path: Option<LinkedPath>,
+    /// Most pages go by the description of their page one.
+    pub(crate) describe: Box<dyn Fn() -> Description + 'a>,
+}
+
+/// What is the same for all pages of a query.
+pub(crate) struct Description {
+    pub(crate) scope: Scope,
+    /// Ties the list to the writes that act on it.
+    pub(crate) bindings: Vec<Digest>,
 }
 
 /// What the rules make of a request.
-#[derive(Debug, Default)]
-pub(crate) struct Understanding {
+#[derive(Default)]
+pub(crate) struct Understanding<'a> {
     /// Several, for a GraphQL query with several connections.
-    pub(crate) lists: Vec<Listed>,
+    pub(crate) lists: Vec<Listed<'a>>,
     /// A list, if the answer bears that out.
-    pub(crate) tentative: Option<Listed>,
+    pub(crate) tentative: Option<Box<Listed<'a>>>,
     /// Whether a rule or a GraphQL query shows it to be a read, or to be a write.
     pub(crate) is_read: Option<bool>,
 }
@@ -90,12 +95,12 @@ impl Lists {
         Self { identity: Digest::of(&(upstream, base.to_string(), &graphql)), base, cursor_names, rules, graphql }
     }
 
-    pub(crate) fn understand(
-        &self,
-        request: &Request<'_>,
+    pub(crate) fn understand<'a>(
+        &'a self,
+        request: &'a Request<'a>,
         key: &Key,
         learned: &impl Learned,
-    ) -> Result<Understanding, Malformed> {
+    ) -> Result<Understanding<'a>, Malformed> {
         if let Some(endpoint) = self.endpoint(request) {
             let lists = endpoint.read(self, request, key)?;
             let is_query =
@@ -120,21 +125,20 @@ impl Lists {
         // A rule for `*` meters every method, and vouches for none.
         let is_read = listing
             .route
-            .is_some_and(|route| route.names_method() && route.fits(request.method, &request.path))
+            .is_some_and(|route| route.names_method() && route.match_fits(request.method, &request.path))
             .then_some(true);
-        Ok(match self.listed(&listing, key) {
+        let is_unsure = listing.rule.is_unsure();
+        Ok(match self.listed(listing, key) {
             // What may be no list at all is not held to a list's manners.
-            Err(Malformed::NotANumber(..)) if listing.rule.is_unsure() => {
-                Understanding { is_read, ..Understanding::default() }
-            }
+            Err(Malformed::NotANumber(..)) if is_unsure => Understanding { is_read, ..Understanding::default() },
             Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && !is_known => {
-                Understanding { is_read, tentative: Some(listed), lists: Vec::new() }
+                Understanding { is_read, tentative: Some(Box::new(listed)), lists: Vec::new() }
             }
             listed => Understanding { is_read, lists: vec![listed?], tentative: None },
         })
     }
 
-    pub(crate) fn listed(&self, listing: &Listing<'_>, key: &Key) -> Result<Listed, Malformed> {
+    pub(crate) fn listed<'a>(&'a self, listing: Listing<'a>, key: &Key) -> Result<Listed<'a>, Malformed> {
         let (rule, ask) = (Arc::clone(&listing.rule), listing.ask(key)?);
         let path = rule.is_unsure().then(|| LinkedPath {
             path: self.path_of(listing.request),
@@ -142,7 +146,8 @@ impl Lists {
             is_position: false,
         });
         let strays = if ask.position == Position::First { listing.strays(key) } else { Vec::new() };
-        Ok(Listed { rule, ask, scope: listing.scope(self), strays, path, bindings: listing.bindings() })
+        let describe = Box::new(move || Description { scope: listing.scope(self), bindings: listing.bindings() });
+        Ok(Listed { rule, ask, strays, path, describe })
     }
 
     fn endpoint(&self, request: &Request<'_>) -> Option<&Endpoint> {

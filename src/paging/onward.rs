@@ -109,7 +109,7 @@ impl Reader<'_> {
             let by_page = letters(at.name()?.as_bytes()).starts_with("page");
             let here = self
                 .request
-                .look(&at, response.captures)
+                .look(&at, (response.captures)())
                 .ok()?
                 .map_or(Some(u64::from(by_page)), |number| number.count())?;
             return (!matches!(self.rule.end, End::NoNext))

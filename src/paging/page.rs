@@ -1,6 +1,7 @@
 //! From a response to the facts of a page, in the order: failure, records, end, continuation.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -52,23 +53,21 @@ impl From<Ambiguous> for Unreadable {
 }
 
 impl Reader<'_> {
-    /// `now` is the calendar time.
+    /// `now` tells the calendar time.
     pub(crate) fn read(
         &self,
         status: StatusCode,
         headers: &HeaderMap,
         body: Option<Node<'_>>,
-        now: Time,
+        now: impl FnOnce() -> Time,
         extras: &mut Extras,
     ) -> Outcome {
-        let captures = self
-            .rule
-            .routes()
-            .find_map(|route| route.matches(self.request.method, &self.request.path))
-            .unwrap_or_default();
+        let Request { method, path, .. } = self.request;
+        let captures =
+            LazyCell::new(|| self.rule.routes().find_map(|route| route.matches(method, path)).unwrap_or_default());
         let mut response = Response {
             request: self.request,
-            captures: &captures,
+            captures: &|| &captures,
             status: &status,
             headers,
             body,
@@ -95,7 +94,7 @@ impl Reader<'_> {
         }
     }
 
-    fn failure(&self, response: &Response<'_>, now: Time) -> Option<Outcome> {
+    fn failure(&self, response: &Response<'_>, now: impl FnOnce() -> Time) -> Option<Outcome> {
         let holds = |condition: &Option<Condition<InResponse>>| {
             condition.as_ref().map(|condition| condition.holds(&|at| response.look(at)) == Ok(true))
         };
@@ -109,7 +108,7 @@ impl Reader<'_> {
         };
         Some(Outcome::Failed(match status {
             _ if status == 429 || holds(&self.rule.throttled) == Some(true) => {
-                Failure::Throttled { wait: response.retry_after(now) }
+                Failure::Throttled { wait: response.retry_after(now()) }
             }
             _ if holds(&self.rule.expired) == Some(true) => Failure::Expired,
             401 | 403 => Failure::Unauthorised,

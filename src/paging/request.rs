@@ -69,8 +69,8 @@ impl<'a> Request<'a> {
         headers: &'a HeaderMap,
         body: &'a [u8],
     ) -> Result<Self, Malformed> {
-        let (raw_path, query) = target.split_once('?').unwrap_or((target, ""));
-        let form = if is_form(headers) { body } else { b"" };
+        let (raw_path, query) = split(target).unwrap_or((target, ""));
+        let form = if !body.is_empty() && is_form(headers) { body } else { b"" };
         if form.len() >= MAX_FIELDS && memchr::memchr_iter(b'&', form).count() >= MAX_FIELDS {
             return Err(Malformed::ManyFields);
         }
@@ -160,12 +160,13 @@ impl<'a> Parameter<'a> {
         if text.is_empty() {
             return Vec::new();
         }
-        fields(text).filter(|field| !field.is_empty()).map(Self::parse).collect()
+        let is_escaped = is_escaped(text);
+        fields(text).filter(|field| !field.is_empty()).map(|field| Self::parse(field, is_escaped)).collect()
     }
 
     /// `target` without the query fields that are `unwanted`. All other bytes stay as they are.
     pub(crate) fn remove(target: &'a str, unwanted: impl Fn(&Parameter<'_>) -> bool) -> Cow<'a, str> {
-        let Some((path, query)) = target.split_once('?') else { return target.into() };
+        let Some((path, query)) = split(target) else { return target.into() };
         match Self::remove_fields(query.as_bytes(), unwanted).map(|kept| String::from_utf8_lossy(&kept).into_owned()) {
             Some(kept) if kept.is_empty() => path.into(),
             Some(kept) => format!("{path}?{kept}").into(),
@@ -175,14 +176,14 @@ impl<'a> Parameter<'a> {
 
     /// A query or form without the fields that are `unwanted`; `None` if it has none.
     pub(crate) fn remove_fields(text: &[u8], unwanted: impl Fn(&Parameter<'_>) -> bool) -> Option<Vec<u8>> {
-        let (fields, is_wanted) = (fields(text), |field: &&[u8]| !unwanted(&Parameter::parse(field)));
+        let (fields, is_escaped) = (fields(text), is_escaped(text));
+        let is_wanted = |field: &&[u8]| !unwanted(&Parameter::parse(field, is_escaped));
         (!fields.clone().all(|field| is_wanted(&field)))
             .then(|| fields.filter(is_wanted).collect::<Vec<_>>().join(&b'&'))
     }
 
     #[inline]
-    fn parse(field: &'a [u8]) -> Self {
-        let is_escaped = is_escaped(field);
+    fn parse(field: &'a [u8], is_escaped: bool) -> Self {
         let decode = |text: &'a [u8]| if is_escaped { Self::decode(text) } else { text.into() };
         match field.iter().position(|&byte| byte == b'=') {
             Some(at) => Self { name: decode(&field[..at]), value: Some(decode(&field[at + 1..])) },
@@ -198,6 +199,11 @@ impl<'a> Parameter<'a> {
         let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
         percent_decode(&spaced).collect()
     }
+}
+
+/// A target's path and query.
+fn split(target: &str) -> Option<(&str, &str)> {
+    memchr::memchr(b'?', target.as_bytes()).map(|mark| (&target[..mark], &target[mark + 1..]))
 }
 
 fn is_escaped(text: &[u8]) -> bool {

@@ -12,10 +12,11 @@ use super::selector::{Ambiguous, Found, InResponse, Value};
 use super::{Request, link};
 use crate::clock::Time;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Response<'a> {
     pub(super) request: &'a Request<'a>,
-    pub(super) captures: &'a Captures<'a>,
+    /// Few rules look back at the request, so its route is matched only then.
+    pub(super) captures: &'a dyn Fn() -> &'a Captures<'a>,
     /// Records on the page, once they have been read.
     pub(super) count: u64,
     pub(super) status: &'a StatusCode,
@@ -39,7 +40,7 @@ impl<'a> Response<'a> {
             }
             InResponse::Link(relation, parameter) => return self.link(relation, parameter.as_deref()),
             InResponse::Count => return Ok(Some(Value::Text(self.count.to_string().into_bytes().into()))),
-            InResponse::Request(at) => return self.request.look(at, self.captures),
+            InResponse::Request(at) => return self.request.look(at, (self.captures)()),
             InResponse::Body(pointer) => (self.body, pointer),
             InResponse::FirstRecord(pointer) => (self.first_record, pointer),
             InResponse::LastRecord(pointer) => (self.last_record, pointer),

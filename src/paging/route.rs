@@ -24,12 +24,12 @@ pub(crate) struct Path<'a> {
 impl<'a> Path<'a> {
     /// `None` if the path has a dot segment, with which it could name any other path.
     pub(crate) fn parse(raw: &'a str) -> Option<Self> {
-        let is_escaped = raw.contains('%');
+        let is_plain = memchr::memchr3(b'%', b'\\', b';', raw.as_bytes()).is_none();
         let segments: Vec<Cow<'_, [u8]>> = (raw.as_bytes().split(|&byte| byte == b'/'))
             .filter(|segment| !segment.is_empty())
-            .map(|segment| if is_escaped { percent_decode(segment).into() } else { segment.into() })
+            .map(|segment| if is_plain { segment.into() } else { percent_decode(segment).into() })
             .collect();
-        let odd = segments.iter().any(|segment| segment.iter().any(|byte| b"/\\;".contains(byte)));
+        let odd = !is_plain && segments.iter().any(|segment| segment.iter().any(|byte| b"/\\;".contains(byte)));
         let lenient = odd.then(|| {
             (segments.iter().flat_map(|segment| segment.split(|byte| b"/\\".contains(byte))))
                 .filter_map(|part| part.split(|&byte| byte == b';').next().filter(|part| !part.is_empty()))
@@ -91,6 +91,11 @@ impl Route {
     /// Whether the request is for this route as it stands. This decides what is permitted.
     pub(crate) fn fits(&self, method: &Method, path: &Path<'_>) -> bool {
         self.method.as_ref().is_none_or(|own| own == method) && self.capture(&path.segments).is_some()
+    }
+
+    /// The same, for a path that is known to match. Only one that can be read in two ways needs a second look.
+    pub(super) fn match_fits(&self, method: &Method, path: &Path<'_>) -> bool {
+        self.method.as_ref() == Some(method) && path.lenient.is_none() || self.fits(method, path)
     }
 
     /// Gives a closing `{*name}` back its doubled and trailing slashes: to a store, the key `a/b/` is not `a/b`.

@@ -74,7 +74,7 @@ pub(super) fn show_more(rule: &Rule, response: &Response<'_>, untried: bool) -> 
         };
     let in_header = response.headers.iter().any(|(name, value)| {
         let plain = name.as_str().strip_prefix("x-").unwrap_or(name.as_str());
-        is_sign(plain.as_bytes(), &Value::Text(value.as_bytes().into()))
+        is_sign(&letters(plain.as_bytes()), &Value::Text(value.as_bytes().into()))
             && !mentioned.contains(&&InResponse::Header(name.clone()))
     });
     let pointers =
@@ -99,26 +99,24 @@ fn in_object(object: Node<'_>, mentioned: &[&[String]], depth: usize, untried: b
             let is_next =
                 |link: Node<'_>| link.members().any(|(name, value)| *name == *b"rel" && *value.text() == *b"next");
             let has_next_link = below.is_empty() && name.ends_with(b"links") && value.elements().any(is_next);
+            let plain = &*letters(&name);
             let is_cursor =
-                untried && value.kind() == Kind::String && is_among(&name, LINGERING) && is_filled(&Value::Json(value));
+                untried && value.kind() == Kind::String && LINGERING.contains(&plain) && is_filled(&Value::Json(value));
             // A pair of `before` and `after` under `cursors` marks the page's own edges.
             let untried = untried && *name != *b"cursors";
-            is_sign(&name, &Value::Json(value))
+            is_sign(plain, &Value::Json(value))
                 || is_cursor
                 || has_next_link
                 || in_object(value, &below, depth - 1, untried)
         })
 }
 
-fn is_sign(name: &[u8], value: &Value<'_>) -> bool {
+/// `name` is in lower case and without punctuation.
+fn is_sign(name: &str, value: &Value<'_>) -> bool {
     let is = |word: &str| value.text().eq_ignore_ascii_case(word.as_bytes());
-    (is_among(name, FLAGS) && (is("true") || is("1")))
-        || (is_among(name, LAST_FLAGS) && is("false"))
-        || (is_among(name, CONTINUATIONS) && is_filled(value))
-}
-
-fn is_among(name: &[u8], names: &[&str]) -> bool {
-    names.contains(&&*letters(name))
+    (FLAGS.contains(&name) && (is("true") || is("1")))
+        || (LAST_FLAGS.contains(&name) && is("false"))
+        || (CONTINUATIONS.contains(&name) && is_filled(value))
 }
 
 fn is_filled(value: &Value<'_>) -> bool {

@@ -47,7 +47,7 @@ fn check_contract(call: &Call) -> Result<(), Fault> {
         return Ok(());
     }
     // An issued link has the permission of its page one, whatever its own path and filters.
-    let is_issued = |list: &super::call::List| known.run.read(|run, _, _| run.was_linked(list.wish.ask.link));
+    let is_issued = |list: &super::call::List| known.run.peek(|run| run.was_linked(list.wish.ask.link));
     if call.is_read && !call.lists.is_empty() && call.lists.iter().all(is_issued) {
         return Ok(());
     }

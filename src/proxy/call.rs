@@ -23,7 +23,7 @@ use crate::credential::{Mask, SOUND_TOKEN, Signer};
 use crate::ledger::Handle;
 use crate::paging::{Digest, Learned, LinkedPath, Outcome, Parameter, Rule, Scope, WITHHELD};
 use crate::policy::{Agent, Upstream};
-use crate::traversal::{About, Permit, RequestId, Spending, Stamp, TraversalId, Wish, Write};
+use crate::traversal::{About, Permit, RequestId, Run, Spending, Stamp, TraversalId, Wish, Write};
 use hyper::upgrade::OnUpgrade;
 
 /// One request as it arrived, and what the stages find out about it that the journal needs.
@@ -58,7 +58,7 @@ impl Exchange {
     }
 
     pub(super) fn spending(&self) -> Option<Spending> {
-        self.caller.get()?.run.spending()
+        self.caller.get()?.run.peek(Run::spending)
     }
 
     pub(super) fn run(&self) -> Option<&str> {
@@ -163,11 +163,11 @@ impl Known {
 
 impl Learned for Known {
     fn path(&self, path: &dyn Fn() -> Digest) -> Option<LinkedPath> {
-        self.run.read(|run, _, _| run.linked_path(path))
+        self.run.peek(|run| run.linked_path(path))
     }
 
     fn was_issued(&self, cursor: Digest) -> bool {
-        self.run.read(|run, _, _| run.was_issued(cursor))
+        self.run.peek(|run| run.was_issued(cursor))
     }
 }
 

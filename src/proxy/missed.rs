@@ -26,7 +26,7 @@ pub(super) async fn note(call: &mut Call, next: Next<Call>) -> Result<Reply, Ref
     if has_failed {
         // The ledger logs its own failure, and the answer says more than a 503 would.
         let _ = run.step(|run, terms, _| asks.iter().for_each(|ask| run.miss(ask, terms))).await;
-    } else if run.read(|run, _, _| asks.iter().any(|ask| run.has_missed(ask))) {
+    } else if run.peek(|run| asks.iter().any(|ask| run.has_missed(ask))) {
         let _ = run.step(|run, _, _| asks.iter().for_each(|ask| run.take_back_miss(ask))).await;
     }
     result

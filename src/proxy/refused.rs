@@ -47,8 +47,8 @@ fn link_scope(exchange: &Arc<Exchange>) -> Option<Scope> {
     let request = Request::new(&Method::GET, &route.target, &exchange.head.headers, b"").ok()?;
     let lists = &exchange.proxy.policy.upstreams[route.upstream].lists;
     let mut lists = lists.understand(&request, &known.run.key, &known).ok()?.lists;
-    let link = lists.pop().filter(|listed| known.run.read(|run, _, _| run.was_linked(listed.ask.link)))?;
-    let mut scope = Scope::bare(exchange.head.method.as_str(), &link.scope.path);
+    let link = lists.pop().filter(|listed| known.run.peek(|run| run.was_linked(listed.ask.link)))?;
+    let mut scope = Scope::bare(exchange.head.method.as_str(), &(link.describe)().scope.path);
     scope.filters = format!("?{WITHHELD}");
     exchange.withhold(&mut scope, [known.signer(&route)]);
     Some(scope)
