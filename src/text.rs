@@ -33,8 +33,9 @@ pub(crate) fn items(lines: GetAll<'_, HeaderValue>) -> impl Iterator<Item = &[u8
 /// Fills `digits` from the first of `bytes`.
 #[inline]
 pub(crate) fn hex(bytes: &[u8], digits: &mut [u8]) {
-    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    // Unlike a table, this is done for many bytes at once.
+    let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
     for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
+        *pair = [digit(byte >> 4), digit(byte & 15)];
     }
 }

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use super::event::Upkeep;
-use super::fields::{Fields, Value};
+use super::fields::{Fields, Value, Word};
 use super::line::{FORMAT, Hash, LONGEST};
 use super::store::if_present;
 use super::{Event, Store};
@@ -154,7 +154,7 @@ impl End {
         let (start, seq) = (self.pending.len(), self.linked.seq + 1);
         self.pending.push(b'{');
         let mut line = Fields(&mut self.pending);
-        line.put("v", FORMAT).put("seq", seq).put("time", Spelled(&self.time.1)).put("event", event.name());
+        line.put("v", FORMAT).put("seq", seq).put("time", Spelled(&self.time.1)).put("event", Word(event.name()));
         line.some("prev", (seq == self.first).then_some(self.linked.hash)).some("signed", self.signed);
         event.write(&mut line);
         let hash = self.linked.hash.link(&self.pending[start..], &mut self.buffer);

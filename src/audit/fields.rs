@@ -103,6 +103,9 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
+/// Text of our own, which needs no escape.
+pub(super) struct Word(pub(super) &'static str);
+
 /// A traversal as a whole, and the words for the end of its list. Its id, counts and cursor are in the line already.
 pub(super) struct Whole<'a>(pub(super) &'a Standing, pub(super) &'a str);
 
@@ -144,6 +147,7 @@ values! {
     number: u64 => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
     number: u16 => u64::from(number).write(out);
     time: Time => drop(write!(out, r#""{:.3}""#, time.timestamp()));
+    word: Word => quoted(out, word.0.as_bytes());
     hash: Hash => quoted(out, &hash.0);
     digest: Digest => quoted(out, &digest.spelled());
     request: RequestId => quoted(out, &request.spelled());

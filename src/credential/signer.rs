@@ -184,7 +184,7 @@ impl Signer {
     /// A mask for `values` and those just before them, which the upstream may still remember.
     fn mask_with(&self, values: &[Value]) -> Arc<Mask> {
         let current = self.mask.load_full();
-        if values.iter().all(|value| current.is_secret(value.expose_secret().as_bytes())) {
+        if values.iter().all(|value| current.covers(value)) {
             return current;
         }
         let mut made = current;

@@ -3,15 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use http::uri::{Authority, Scheme, Uri};
+use http::uri::{InvalidUri, PathAndQuery, Scheme, Uri};
 use url::Url;
 
 /// An origin and an optional base path.
 #[derive(Clone, Debug)]
 pub(crate) struct BaseUrl {
     url: Url,
-    scheme: Scheme,
-    authority: Authority,
+    pub(crate) origin: Uri,
 }
 
 /// Where a URL leads.
@@ -26,21 +25,24 @@ pub(crate) enum Located {
 impl BaseUrl {
     /// The upstream's URL for `target`, a path and query that follow the base.
     pub(crate) fn join(&self, target: &str) -> Result<Uri, http::Error> {
+        let mut parts = self.origin.clone().into_parts();
+        parts.path_and_query = Some(self.rooted(target)?);
+        Ok(Uri::from_parts(parts)?)
+    }
+
+    /// The same without the origin.
+    pub(crate) fn rooted(&self, target: &str) -> Result<PathAndQuery, InvalidUri> {
         let root = if self.path().is_empty() && !target.starts_with('/') { "/" } else { self.path() };
-        Uri::builder()
-            .scheme(self.scheme.clone())
-            .authority(self.authority.clone())
-            .path_and_query([root, target].concat())
-            .build()
+        [root, target].concat().try_into()
     }
 
     pub(crate) fn is_tls(&self) -> bool {
-        self.scheme == Scheme::HTTPS
+        self.origin.scheme() == Some(&Scheme::HTTPS)
     }
 
     /// Without the brackets of an IPv6 address.
     pub(crate) fn host(&self) -> &str {
-        self.authority.host().trim_matches(['[', ']'])
+        self.origin.host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
     /// Whether an address is this one. Servers behind a TLS terminator get the scheme wrong in their
@@ -64,7 +66,7 @@ impl BaseUrl {
     pub(crate) fn locate(&self, reference: &str, target: &str) -> Located {
         let reference = reference.trim();
         let here = after_scheme(reference)
-            .and_then(|rest| rest.strip_prefix(self.authority.as_str()))
+            .and_then(|rest| rest.strip_prefix(self.origin.authority()?.as_str()))
             .is_some_and(|rest| rest.starts_with('/'));
         if let Some(rest) = own_target(reference)
             .filter(|_| here && reference.starts_with("http"))
@@ -121,8 +123,8 @@ impl FromStr for BaseUrl {
             "https" => Scheme::HTTPS,
             _ => return Err(format!("the URL does not start with `https://` or `http://`\n{CURE}")),
         };
-        let authority = url.authority().parse().map_err(|_| format!("the URL's host is not valid\n{CURE}"))?;
-        Ok(Self { url, scheme, authority })
+        let origin = Uri::builder().scheme(scheme).authority(url.authority()).path_and_query("/").build();
+        Ok(Self { origin: origin.map_err(|_| format!("the URL's host is not valid\n{CURE}"))?, url })
     }
 }
 

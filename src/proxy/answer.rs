@@ -67,7 +67,7 @@ pub(super) async fn answer(visit: &mut Visit, next: Next<Visit>) -> Result<Respo
 }
 
 fn push(exchange: &Exchange, reply: &Reply, refusal: Option<&Refusal>) -> std::io::Result<Pushed> {
-    let about = exchange.about.lock().clone();
+    let about = exchange.about.lock();
     let end = about.as_ref().map_or("", |about| &about.end_signal);
     exchange.proxy.journal.push(&Event::Response {
         request: exchange.id,

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::Proxy;
 use super::body::{Stream, Upload};
 use super::entrance::{Entrance, Origin};
+use super::headers;
 use super::identify::Caller;
 use super::meter::Delivery;
 use super::refusal::Fault;
@@ -121,7 +122,7 @@ impl Visit {
     pub(super) fn new(proxy: Arc<Proxy>, entrance: Arc<Entrance>, request: Request<Incoming>) -> Self {
         let (mut head, body) = request.into_parts();
         // A call is judged by the headers that the API will see.
-        super::headers::remove_listed(&mut head.headers);
+        headers::remove_listed(&mut head.headers);
         let exchange = Arc::new(Exchange {
             id: proxy.request_id(),
             forwarded: entrance.forwarded(&head, &proxy.policy),
@@ -159,6 +160,14 @@ impl Known {
         let target = Parameter::remove(rest, |field| is_token(field) || signer.is_credential(field)).into_owned();
         Ok(Destination { upstream, target })
     }
+
+    /// The request's headers as its upstream gets them, but for the credential.
+    pub(super) fn headers(&self) -> HeaderMap {
+        let (caller, policy) = (self.caller.get(), &self.proxy.policy);
+        headers::forwarded(&self.head.headers, |name, value| {
+            caller.is_some_and(|caller| caller.is_in_header(policy, name, value))
+        })
+    }
 }
 
 impl Learned for Known {
@@ -182,8 +191,6 @@ impl Deref for Known {
 /// A known agent's request.
 pub(super) struct Identified {
     pub(super) known: Known,
-    /// Without its token.
-    pub(super) headers: HeaderMap,
     pub(super) body: Option<Incoming>,
 }
 
@@ -284,7 +291,7 @@ impl Answer {
         let mut claim = memory.claim();
         claim.grow_to(text.len())?;
         self.body = Payload::Whole(Whole::plain(claim.hold(text)));
-        super::headers::describe_changed_body(&mut self.headers);
+        headers::describe_changed_body(&mut self.headers);
         Ok(())
     }
 

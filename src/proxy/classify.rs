@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, EXPECT, HOST, TE};
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
+use http::header::{CONTENT_LENGTH, EXPECT};
 use http_body::Body;
 use hyper::body::Incoming;
 
@@ -13,14 +13,13 @@ use super::call::{Call, Destination, Identified, Known, List, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use super::{headers, stamp, websocket};
-use crate::paging::coding::Coding;
 use crate::paging::{Description, Listed, Parameter, Position, Request, Scope, Understanding, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
 
 pub(super) async fn classify(request: &mut Identified, next: Next<Call>) -> Result<Reply, Refusal> {
-    let (known, mut headers) = (request.known.clone(), std::mem::take(&mut request.headers));
+    let (known, mut headers) = (request.known.clone(), request.known.headers());
     let head = &known.head;
     let route = Arc::new(known.route()?);
     if headers::has_foreign_coding(&head.headers) {
@@ -40,14 +39,8 @@ pub(super) async fn classify(request: &mut Identified, next: Next<Call>) -> Resu
     let (is_read, lists, tentative) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
     let is_read = is_read && !websocket::is_wanted(head);
 
-    headers.remove(HOST);
-    headers::join_cookies(&mut headers);
-    headers.insert(ACCEPT_ENCODING, Coding::offer(&head.headers));
     if body.bytes().is_some() {
         headers.remove(EXPECT);
-    }
-    if head.headers.get(TE).is_some_and(|value| value == "trailers") {
-        headers.insert(TE, HeaderValue::from_static("trailers"));
     }
     let target = route.target.clone();
     next.run(&mut Call { known, route, target, headers, body, is_read, write: None, lists, tentative }).await

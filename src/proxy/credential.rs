@@ -43,11 +43,8 @@ impl Fetch for TokenEndpoint<'_> {
     async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, String> {
         let proxy = &self.0.proxy;
         let (clients, timeouts) = (&proxy.clients[self.1], proxy.policy.upstreams[self.1].timeouts);
-        let (mut head, body) = request.into_parts();
-        clients.add_login(&head.uri, &mut head.headers);
-        let request = Request::from_parts(head, Upload::Whole(body));
         let exchange = async {
-            let (head, body) = upstream::once(clients, request, timeouts).await?.into_parts();
+            let (head, body) = upstream::once(clients, request.map(Upload::Whole), timeouts).await?.into_parts();
             let body =
                 body::read_page(&mut body::timed(body, timeouts.idle), ByteSize::mib(1), &proxy.room.nobody.memory)
                     .await?;

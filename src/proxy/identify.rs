@@ -1,4 +1,4 @@
-//! Finds the agent by its token, and takes the token out of the headers. [`Known::route`] does so for the query.
+//! Finds the agent by its token, and knows that token wherever else a request has it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use secrecy::{ExposeSecret, SecretString};
 use smallvec::{SmallVec, smallvec};
 
 use super::call::{Answer, Exchange, Identified, Known, Reply, Visit};
-use super::headers;
 use super::refusal::{Fault, Refusal};
 use super::room::Tenant;
 use super::stage::Next;
@@ -37,17 +36,8 @@ pub(super) async fn identify(Visit { exchange, body }: &mut Visit, next: Next<Id
         )
         .into());
     }
-    let policy = &exchange.proxy.policy;
-    let mut headers = head.headers.clone();
-    for (name, value) in &head.headers {
-        let carries = carries_in_header(policy, name) && candidates(value).iter().any(|candidate| caller.is(candidate));
-        if carries || caller.is_within(value.as_bytes()) {
-            headers.remove(name);
-        }
-    }
-    headers::remove_own(&mut headers);
     let known = Known { exchange: Arc::clone(exchange), run: Arc::clone(&caller.run) };
-    next.run(&mut Identified { known, headers, body: body.take() }).await
+    next.run(&mut Identified { known, body: body.take() }).await
 }
 
 /// Probes need no token, and do not depend on the store: without it, agents are better off with a refusal than with silence.
@@ -100,6 +90,11 @@ impl Caller {
             .is_some_and(|token| text.len() >= token.len() && memchr::memmem::find(text, token.as_bytes()).is_some())
     }
 
+    pub(super) fn is_in_header(&self, policy: &Policy, name: &HeaderName, value: &HeaderValue) -> bool {
+        self.is_within(value.as_bytes())
+            || (carries_in_header(policy, name) && candidates(value).iter().any(|candidate| self.is(candidate)))
+    }
+
     pub(super) fn is_in_field(&self, policy: &Policy, field: &Parameter<'_>) -> bool {
         field
             .value
@@ -150,8 +145,9 @@ fn candidates(value: &HeaderValue) -> SmallVec<[Cow<'_, [u8]>; 4]> {
         return login.splitn(2, |&byte| byte == b':').map(|half| half.to_vec().into()).collect();
     }
     // `Token token=X`, and SigV4's `Credential=X/date/...`.
-    let named = rest.splitn(2, |&byte| byte == b'=').nth(1).map(key_id);
-    [rest, value].into_iter().chain(named).map(Cow::from).collect()
+    let mut candidates: SmallVec<_> = smallvec![rest.into(), value.into()];
+    candidates.extend(memchr::memchr(b'=', rest).map(|at| key_id(&rest[at + 1..]).into()));
+    candidates
 }
 
 fn key_id(scope: &[u8]) -> &[u8] {

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::future::poll_fn;
+use std::mem::take;
 use std::pin::pin;
 use std::thread::{self, ThreadId};
 
@@ -55,26 +56,27 @@ impl Link {
         Ok(Self::Http2(sender))
     }
 
-    pub(super) async fn send(&mut self, mut request: Request<Upload>) -> Result<Response<Incoming>, Box<Unanswered>> {
-        let uri = request.uri().clone();
+    /// Only the path and query of the request's URL count.
+    pub(super) async fn send(
+        &mut self,
+        origin: &Uri,
+        mut request: Request<Upload>,
+    ) -> Result<Response<Incoming>, Box<Unanswered>> {
         let sent = match self {
-            Self::Http2(sender) => sender.try_send_request(request).await,
+            Self::Http2(sender) => {
+                address(&mut request, Some(origin));
+                sender.try_send_request(request).await
+            }
             Self::Http1(link) => {
+                address(&mut request, link.is_relayed.then_some(origin));
                 request.headers_mut().insert(HOST, link.host.clone());
-                if !link.is_relayed {
-                    let target = uri.path_and_query().filter(|target| *target != "/");
-                    *request.uri_mut() = target.cloned().map(Uri::from).unwrap_or_default();
-                }
                 let mut response = pin!(link.sender.try_send_request(request));
                 poll_fn(|cx| link.driver.poll(cx, |cx| response.as_mut().poll(cx))).await
             }
         };
         sent.map_err(|mut failure| {
             let mut unsent = failure.take_message();
-            if let Some(request) = &mut unsent {
-                request.headers_mut().remove(HOST);
-                *request.uri_mut() = uri;
-            }
+            unsent.iter_mut().for_each(|request| drop(request.headers_mut().remove(HOST)));
             Box::new(Unanswered { error: failure.into_error(), unsent })
         })
     }
@@ -87,6 +89,15 @@ impl Link {
             }
             Self::Http2(sender) => sender.is_closed(),
         }
+    }
+}
+
+/// Makes a request's URL begin with `origin`, or with its path.
+fn address(request: &mut Request<Upload>, origin: Option<&Uri>) {
+    if request.uri().scheme().is_some() != origin.is_some() {
+        let mut parts = origin.cloned().unwrap_or_default().into_parts();
+        parts.path_and_query = take(request.uri_mut()).into_parts().path_and_query.or(parts.path_and_query);
+        *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
     }
 }
 
@@ -105,7 +116,7 @@ impl Http1 {
 
 pub(super) struct Unanswered {
     pub(super) error: hyper::Error,
-    /// The request as it was given, if the connection closed before any of it was sent.
+    /// The request, if the connection closed before any of it was sent.
     pub(super) unsent: Option<Request<Upload>>,
 }
 

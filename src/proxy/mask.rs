@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
@@ -26,8 +26,8 @@ const STEP: usize = 64 << 10;
 
 pub(super) async fn mask(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
-    let memory = Arc::clone(call.known.memory());
     let Some(mask) = reply.mask.clone() else { return Ok(reply) };
+    let memory = Arc::clone(call.known.memory());
     in_headers(&mask, &mut reply.headers);
 
     reply.body = match std::mem::replace(&mut reply.body, Payload::Whole(Whole::default())) {
@@ -77,8 +77,7 @@ async fn screen(
 }
 
 fn in_headers(mask: &Mask, headers: &mut HeaderMap) {
-    let named: Vec<HeaderName> = headers.keys().filter(|name| mask.is_in_name(name.as_str())).cloned().collect();
-    named.iter().for_each(|name| drop(headers.remove(name)));
+    headers::remove_all(headers, |name| mask.is_in_name(name.as_str()));
     for value in headers.values_mut() {
         if let Some(masked) = mask.apply(value.as_bytes()) {
             *value = HeaderValue::try_from(masked).unwrap_or(HeaderValue::from_static("*"));

@@ -2,6 +2,8 @@
 //!
 //! A hang-up drops the call wherever it stands, so the steps that must follow one are in `Drop`.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::call::{Call, Known, List, Reply};
@@ -83,47 +85,43 @@ impl Reservation {
         }
     }
 
-    async fn settle_one(&self, ticket: &Ticket, outcome: &Outcome) -> Result<Option<Settled>, Fault> {
+    async fn settle_one(&self, ticket: &Ticket, outcome: &Outcome) -> Result<Option<Box<Settled>>, Fault> {
         let resent = self.known.resent.get().is_some();
-        let settle = self
-            .known
-            .run
-            .step(|run, terms, now| run.is_reserved(ticket).then(|| run.settle(ticket, outcome, resent, terms, now)));
+        let settle = self.known.run.step(|run, terms, now| {
+            run.is_reserved(ticket).then(|| run.settle(ticket, outcome, resent, terms, now).map(Box::new))
+        });
         settle.await?.ok_or(Fault::LEDGER)
     }
 
-    async fn settle(&mut self, mut result: Result<Reply, Refusal>, is_revealed: bool) -> Result<Reply, Refusal> {
+    async fn settle(&mut self, result: Result<Reply, Refusal>, is_revealed: bool) -> Result<Reply, Refusal> {
         // The call's own two lines can describe one list, if that was known before the call.
         let needs_lines = is_revealed || self.tickets.len() > 1;
-        let (mut stamps, mut records, mut denial) = (SmallVec::<[Stamp; 1]>::new(), None, None);
-        let mut delivery = Delivery(self.known.clone(), Vec::new());
+        let (mut urgent, mut records, mut denial) = (None::<Stamp>, None, None);
+        let mut delivery = Delivery(self.known.clone(), Vec::with_capacity(self.tickets.len()));
         while !self.tickets.is_empty() {
             let (number, ticket) = self.tickets.remove(0);
-            let outcome = match &mut result {
-                Ok(reply) => reply
-                    .outcomes
-                    .get_mut(number)
-                    .map_or(Outcome::Unreadable, |outcome| std::mem::replace(outcome, Outcome::Unreadable)),
-                Err(refusal) => refusal.failure.map_or_else(|| refusal.fault.outcome(), Outcome::Failed),
+            let outcome = match &result {
+                Ok(reply) => reply.outcomes.get(number).unwrap_or(&Outcome::Unreadable),
+                Err(refusal) => &refusal.failure.map_or_else(|| refusal.fault.outcome(), Outcome::Failed),
             };
-            if let Outcome::Page(page) = &outcome {
+            if let Outcome::Page(page) = outcome {
                 *records.get_or_insert(0) += page.records;
             }
-            let Some(Settled { mut stamp, waits, receipt, denial: denied }) =
-                self.settle_one(&ticket, &outcome).await?
-            else {
-                continue;
-            };
-            if let Some(receipt) = receipt.map(|receipt| &*delivery.1.push_mut(receipt)).filter(|_| waits) {
+            let Some(mut settled) = self.settle_one(&ticket, outcome).await? else { continue };
+            let Settled { stamp, waits, receipt, denial: denied } = &mut *settled;
+            if let Some(receipt) = receipt.take().map(|receipt| &*delivery.1.push_mut(receipt)).filter(|_| *waits) {
                 let closing = Box::pin(self.known.run.wait_for(|run, now| run.closing_stamp(receipt, now)));
-                stamp = closing.await?.unwrap_or(stamp);
+                *stamp = closing.await?.unwrap_or(*stamp);
             }
-            self.known.record_standings(needs_lines.then_some((stamp.standing, ticket.about)));
-            stamps.push(stamp);
-            denial = denial.or(denied);
+            if needs_lines {
+                self.known.record_standings([(stamp.standing, ticket.about)]);
+            }
+            if urgent.as_ref().is_none_or(|urgent| urgent.urgency() <= stamp.urgency()) {
+                urgent = Some(*stamp);
+            }
+            denial = denial.or(*denied);
         }
-        let delivery = Some(delivery).filter(|delivery| !delivery.1.is_empty());
-        let stamp = stamps.into_iter().max_by_key(Stamp::urgency);
+        let (delivery, stamp) = (Some(delivery).filter(|delivery| !delivery.1.is_empty()), urgent);
         match (result, denial) {
             (_, Some(denial)) => Err(Refusal::stamped(denial, stamp)),
             (Ok(mut reply), None) => {
@@ -155,13 +153,19 @@ pub(super) struct Delivery(Known, Vec<Receipt>);
 impl Delivery {
     /// The last byte has been handed to the agent's connection.
     pub(super) fn confirm(mut self) {
-        let (known, receipts) = (self.0.clone(), std::mem::take(&mut self.1));
+        let (run, receipts) = (Arc::clone(&self.0.run), std::mem::take(&mut self.1));
         // Only now is a list complete, and only this line lets a report from the journal say so.
         let confirm = move |run: &mut Run, terms: &_, now| -> Vec<_> {
             receipts.iter().for_each(|receipt| run.confirm(receipt, terms, now));
             receipts.iter().filter_map(|receipt| run.standing_if_complete(receipt.traversal, now)).collect()
         };
-        self.0.run.step_later(confirm, move |complete| known.record_standings(complete));
+        run.step_later(confirm, move |complete| {
+            let Self(known, _) = &self;
+            let (request, run) = (Some(known.id), &*known.run.name);
+            for (standing, about) in &complete {
+                known.proxy.journal.append_soon(&Event::Standing { request, run, standing, about });
+            }
+        });
     }
 }
 

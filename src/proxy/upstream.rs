@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::header::{EXPECT, UPGRADE};
-use http::{Request, Response, StatusCode};
+use http::{Request, Response, StatusCode, Uri};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -24,31 +24,30 @@ const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn send(call: &mut Call) -> Result<Reply, Refusal> {
     let Call { known, route, target, headers, body, is_read, lists, .. } = call;
-    let (mut headers, body) = (take(headers), take(body));
+    let (headers, body) = (take(headers), take(body));
     let (upstream, clients) = (&known.proxy.policy.upstreams[route.upstream], &known.proxy.clients[route.upstream]);
-    let uri =
-        upstream.lists.base.join(target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
-    clients.add_login(&uri, &mut headers);
-    let is_relayed = clients.is_relayed(&uri);
-    let pooled = !headers.contains_key(UPGRADE);
-    let request = |uri, headers, body| {
+    let (base, pooled) = (&upstream.lists.base, !headers.contains_key(UPGRADE));
+    let request = |headers, body| {
+        let path = base.rooted(target).map_err(|_| Fault::BadRequest("The URL is too long. Send a shorter one."))?;
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (known.head.method.clone(), uri, headers);
-        request
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (known.head.method.clone(), path.into(), headers);
+        Ok::<_, Fault>(request)
     };
+    let way = Way { clients, origin: &base.origin, timeouts: upstream.timeouts };
 
     // Where the server holds the position, a second call would skip the page that the first one took.
     let repeatable = *is_read && !lists.iter().any(|list| list.wish.habits.stateful);
-    let spare = body.bytes().filter(|_| repeatable).map(|bytes| (uri.clone(), headers.clone(), bytes.clone()));
-    let result = match (attempt(clients, request(uri, headers, body), pooled, upstream.timeouts).await, spare) {
-        (Err(Failed::Stale(_)), Some((uri, headers, bytes))) => {
+    let spare = body.bytes().filter(|_| repeatable).map(|bytes| (headers.clone(), bytes.clone()));
+    let result = match (way.attempt(request(headers, body)?, pooled).await, spare) {
+        (Err(Failed::Stale(_)), Some((headers, bytes))) => {
             known.resent.get_or_init(|| ());
-            Box::pin(once(clients, request(uri, headers, Upload::Whole(bytes)), upstream.timeouts)).await
+            Box::pin(way.attempt(request(headers, Upload::Whole(bytes))?, false)).await
         }
-        (result, _) => result.map_err(Fault::from),
+        (result, _) => result,
     };
-    let result = result.and_then(|response| match response.status() {
-        StatusCode::PROXY_AUTHENTICATION_REQUIRED if is_relayed => {
+    let result = result.map_err(Fault::from).and_then(|response| match response.status() {
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED if clients.is_relayed(way.origin) => {
             Err(Fault::Unreachable(connect::LOGIN_REFUSED.into()))
         }
         StatusCode::SWITCHING_PROTOCOLS if pooled => Err(Fault::unasked_switch()),
@@ -71,7 +70,7 @@ pub(super) async fn once(
     request: Request<Upload>,
     timeouts: Timeouts,
 ) -> Result<Response<Download>, Fault> {
-    Ok(attempt(clients, request, false, timeouts).await?)
+    Ok(Way { clients, origin: &request.uri().clone(), timeouts }.attempt(request, false).await?)
 }
 
 impl From<Failed> for Fault {
@@ -86,48 +85,54 @@ enum Failed {
     Other(Fault),
 }
 
-async fn attempt(
-    clients: &Clients,
-    mut request: Request<Upload>,
-    pooled: bool,
+/// How an origin is reached.
+struct Way<'a> {
+    clients: &'a Clients,
+    origin: &'a Uri,
     timeouts: Timeouts,
-) -> Result<Response<Download>, Failed> {
-    let moved = prepare_upload(&mut request);
-    let mut response = pin!(exchange(clients, request, pooled));
-    loop {
-        return match timeout(timeouts.header.0, &mut response).await {
-            Ok(result) => result,
-            Err(_) if moved.as_ref().is_some_and(|moved| moved.swap(false, Relaxed)) => continue,
-            Err(_) => Err(Failed::Other(Fault::Timeout("header", timeouts.header))),
-        };
-    }
 }
 
-async fn exchange(clients: &Clients, mut request: Request<Upload>, pooled: bool) -> Result<Response<Download>, Failed> {
-    let pool = pooled.then_some(&clients.pool);
-    loop {
-        let (mut link, has_served) = match pool.and_then(Pool::take) {
-            Some(link) => (link, true),
-            None => {
-                let connecting = Box::pin(clients.connect(request.uri(), request.headers().contains_key(UPGRADE)));
-                (connecting.await.map_err(Failed::Other)?, false)
-            }
-        };
-        let is_flowing = request.body().bytes().is_none();
-        let failure = match link.send(request).await {
-            Ok(response) => {
-                let mut response = response.map(|body| Download::new(body, link, pool));
-                if is_flowing || response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                    response.body_mut().detach();
+impl Way<'_> {
+    async fn attempt(&self, mut request: Request<Upload>, pooled: bool) -> Result<Response<Download>, Failed> {
+        self.clients.add_login(self.origin, request.headers_mut());
+        let moved = prepare_upload(&mut request);
+        let mut response = pin!(self.exchange(request, pooled));
+        loop {
+            return match timeout(self.timeouts.header.0, &mut response).await {
+                Ok(result) => result,
+                Err(_) if moved.as_ref().is_some_and(|moved| moved.swap(false, Relaxed)) => continue,
+                Err(_) => Err(Failed::Other(Fault::Timeout("header", self.timeouts.header))),
+            };
+        }
+    }
+
+    async fn exchange(&self, mut request: Request<Upload>, pooled: bool) -> Result<Response<Download>, Failed> {
+        let pool = pooled.then_some(&self.clients.pool);
+        loop {
+            let (mut link, has_served) = match pool.and_then(Pool::take) {
+                Some(link) => (link, true),
+                None => {
+                    let connecting =
+                        Box::pin(self.clients.connect(self.origin, request.headers().contains_key(UPGRADE)));
+                    (connecting.await.map_err(Failed::Other)?, false)
                 }
-                return Ok(response);
-            }
-            Err(failure) => failure,
-        };
-        let failed = if has_served && failure.is_silence() { Failed::Stale } else { Failed::Other };
-        // What never left can go on another connection, even if it is a write.
-        let unsent = failure.unsent.filter(|_| has_served);
-        request = unsent.ok_or_else(|| failed(Fault::Broken(root_cause(&failure.error))))?;
+            };
+            let is_flowing = request.body().bytes().is_none();
+            let failure = match link.send(self.origin, request).await {
+                Ok(response) => {
+                    let mut response = response.map(|body| Download::new(body, link, pool));
+                    if is_flowing || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                        response.body_mut().detach();
+                    }
+                    return Ok(response);
+                }
+                Err(failure) => failure,
+            };
+            let failed = if has_served && failure.is_silence() { Failed::Stale } else { Failed::Other };
+            // What never left can go on another connection, even if it is a write.
+            let unsent = failure.unsent.filter(|_| has_served);
+            request = unsent.ok_or_else(|| failed(Fault::Broken(root_cause(&failure.error))))?;
+        }
     }
 }
 

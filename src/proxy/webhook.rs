@@ -30,12 +30,11 @@ pub(super) fn announce(known: &Known, write: &Write) {
         let request = Request::post(url.expose_secret())
             .header(CONTENT_TYPE, "application/json")
             .body(Upload::Whole(Bytes::from(message.to_string())));
-        let (Ok(mut request), Some((clients, way))) =
+        let (Ok(request), Some((clients, way))) =
             (request, proxy.clients.last().zip(proxy.policy.approvals.way.as_ref()))
         else {
             return tracing::error!("the approval webhook is not a URL");
         };
-        clients.add_login(&request.uri().clone(), request.headers_mut());
         match upstream::once(clients, request, way.timeouts).await {
             Ok(response) if response.status().is_success() => {}
             Ok(response) => tracing::error!("the approval webhook answered {}", response.status()),

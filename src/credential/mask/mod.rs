@@ -50,6 +50,10 @@ impl Mask {
         self.secrets.is_empty()
     }
 
+    pub(super) fn covers(&self, value: &Value) -> bool {
+        self.secrets.iter().any(|secret| secret.expose_secret() == value.expose_secret())
+    }
+
     /// Whether a decoded value is a secret. A `+` that was not escaped decodes as a blank.
     pub(super) fn is_secret(&self, value: &[u8]) -> bool {
         let same = |secret: &[u8]| {
@@ -68,10 +72,12 @@ impl Mask {
     }
 
     /// `text` with every secret overwritten, or `None` if it holds none.
+    #[inline]
     pub(crate) fn apply(&self, text: &[u8]) -> Option<Vec<u8>> {
-        if self.is_empty() || text.len() < self.shortest {
-            return None;
-        }
+        if self.is_empty() || text.len() < self.shortest { None } else { self.search(text) }
+    }
+
+    fn search(&self, text: &[u8]) -> Option<Vec<u8>> {
         let (mut masked, mut from) = (None, 0);
         while from < text.len() {
             let anchor = match &self.anchors {
