@@ -60,6 +60,7 @@ pub(super) async fn answer(visit: &mut Visit, next: Next<Visit>) -> Result<Respo
     };
     let mut response = Response::new(Outgoing::new(body, reply.delivery, exchange));
     (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
+    *response.extensions_mut() = reply.spelling;
     if let Some(phrase) = refusal.and_then(|refusal| ReasonPhrase::try_from(refusal.phrase()).ok()) {
         response.extensions_mut().insert(phrase);
     }

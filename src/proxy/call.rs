@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, StatusCode, request};
+use http::{Extensions, HeaderMap, Request, StatusCode, request};
 use http_body::Body;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -248,6 +248,8 @@ pub(super) struct Answer {
     /// Hides the credential that the call was made with.
     pub(super) mask: Option<Arc<Mask>>,
     pub(super) upgrade: Option<OnUpgrade>,
+    /// The letter case of the headers' names, if the upstream's is kept.
+    pub(super) spelling: Extensions,
 }
 
 /// Boxed, since every stage passes it on.
@@ -282,6 +284,7 @@ impl Answer {
             delivery: None,
             mask: None,
             upgrade: None,
+            spelling: Extensions::new(),
         })
     }
 

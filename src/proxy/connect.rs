@@ -28,7 +28,7 @@ use super::pool::Pool;
 use super::refusal::Fault;
 use crate::budget::Span;
 use crate::credential::{self, Keyring};
-use crate::policy::{Outbound, Policy, Upstream};
+use crate::policy::{Kind, Outbound, Policy, Upstream};
 
 type Login = Arc<dyn Fn() -> Option<HeaderValue> + Send + Sync>;
 
@@ -39,6 +39,8 @@ pub(super) struct Clients {
     /// A WebSocket needs HTTP/1.1.
     http1: HttpsConnector<Way>,
     timeout: Span,
+    /// AWS clients take an object's metadata from the names of headers, as they are spelled.
+    keeps_case: bool,
     /// Set if calls go through an outbound proxy.
     outbound_login: Option<Login>,
 }
@@ -86,7 +88,7 @@ impl Clients {
         let link = if socket.connected().is_negotiated_h2() {
             Link::http2(socket).await
         } else {
-            Link::http1(socket, host, self.is_relayed(uri)).await
+            Link::http1(socket, host, self.is_relayed(uri), self.keeps_case).await
         };
         link.map_err(|error| Fault::Broken(root_cause(&error)))
     }
@@ -108,6 +110,7 @@ impl Clients {
             any_version: https(tls.clone()).enable_http2().wrap_connector(way.clone()),
             http1: https(tls.clone()).wrap_connector(way),
             timeout: upstream.timeouts.connect,
+            keeps_case: upstream.credentials.iter().any(|credential| matches!(credential.kind, Kind::AwsSigv4(_))),
             outbound_login,
         }
     }

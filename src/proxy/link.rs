@@ -39,8 +39,10 @@ impl Link {
         socket: impl Read + Write + Send + Unpin + 'static,
         host: HeaderValue,
         is_relayed: bool,
+        keeps_case: bool,
     ) -> hyper::Result<Self> {
         let mut builder = http1::Builder::new();
+        builder.preserve_header_case(keeps_case);
         let (sender, connection) = builder.max_header_size(LONGEST_HEAD).handshake(socket).await?;
         let (driver, home) = (Driver::new(connection.with_upgrades()), thread::current().id());
         let mut link = Box::new(Http1 { sender, driver, home, host, is_relayed });

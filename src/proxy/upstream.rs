@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use http::header::{EXPECT, UPGRADE};
 use http::{Request, Response, StatusCode, Uri};
+use hyper::ext::ReasonPhrase;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -61,6 +62,9 @@ pub(super) async fn send(call: &mut Call) -> Result<Reply, Refusal> {
     headers::strip(&mut head.headers);
     let mut reply = Answer::new(head.status, head.headers, Payload::Stream(body::timed(body, upstream.timeouts.idle)));
     reply.upgrade = head.extensions.remove();
+    // The phrase is not masked. What is left has a type that hyper keeps to itself.
+    head.extensions.remove::<ReasonPhrase>();
+    reply.spelling = head.extensions;
     Ok(reply)
 }
 

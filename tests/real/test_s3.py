@@ -42,6 +42,14 @@ def test_a_bucket_is_listed(s3):
     assert keys(s3, Bucket="demo") == KEYS
 
 
+def test_metadata_keeps_its_letter_case(s3):
+    # boto3 takes its keys from the names of headers, as they are spelled.
+    metadata = {"owner": "ops", "built-from": "main"}
+    s3.put_object(Bucket="scratch", Key="described", Body=b"x", Metadata=metadata)
+
+    assert s3.head_object(Bucket="scratch", Key="described")["Metadata"] == metadata
+
+
 def test_the_token_is_worthless_without_the_proxy(minio):
     with as_agent(minio.url) as direct, pytest.raises(ClientError, match="InvalidAccessKeyId"):
         keys(direct, Bucket="demo")
