@@ -172,7 +172,9 @@ class Shape:
     def bodies(self, form: str) -> Iterator[str]:
         for cursor in [*self.cursors()[1:], None]:
             records = [self.record() for _ in range(self.records)]
-            page: Record = {"data": records, "has_more": bool(cursor), "next_cursor": cursor}
+            page: object = {"data": records, "has_more": bool(cursor), "next_cursor": cursor}
+            if form == "array":
+                page = records
             if form == "graphql":
                 info = {"hasNextPage": bool(cursor), "endCursor": cursor}
                 page = {"data": {"items": {"nodes": records, "pageInfo": info}}}
