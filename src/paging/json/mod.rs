@@ -291,18 +291,25 @@ pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
     let any = text.iter().fold(false, |any, byte| any | is_special(byte));
     while any && let Some(at) = rest.iter().position(is_special) {
         out.extend_from_slice(&rest[..at]);
-        match rest[at] {
-            byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
-            byte => {
-                let mut escape = *br"\u0000";
-                hex(&[byte], &mut escape[4..]);
-                out.extend(escape);
-            }
-        }
+        escape(rest[at], out);
         rest = &rest[at + 1..];
     }
     out.extend_from_slice(rest);
     out.push(b'"');
+}
+
+/// Writes a byte as it stands in a string.
+#[inline]
+pub(super) fn escape(byte: u8, out: &mut Vec<u8>) {
+    match byte {
+        b'"' | b'\\' => out.extend([b'\\', byte]),
+        ..0x20 => {
+            let mut escape = *br"\u0000";
+            hex(&[byte], &mut escape[4..]);
+            out.extend(escape);
+        }
+        _ => out.push(byte),
+    }
 }
 
 /// The keys and values directly inside a container. The text is known to be valid.
