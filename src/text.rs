@@ -33,9 +33,15 @@ pub(crate) fn items(lines: GetAll<'_, HeaderValue>) -> impl Iterator<Item = &[u8
 /// Fills `digits` from the first of `bytes`.
 #[inline]
 pub(crate) fn hex(bytes: &[u8], digits: &mut [u8]) {
-    // Unlike a table, this is done for many bytes at once.
-    let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
+    const PAIRS: [[u8; 2]; 256] = {
+        let (digits, mut pairs, mut byte) = (b"0123456789abcdef", [[0; 2]; 256], 0);
+        while byte < 256 {
+            pairs[byte] = [digits[byte >> 4], digits[byte & 15]];
+            byte += 1;
+        }
+        pairs
+    };
     for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
+        *pair = PAIRS[usize::from(*byte)];
     }
 }

@@ -91,8 +91,8 @@ impl Caller {
     }
 
     pub(super) fn is_in_header(&self, policy: &Policy, name: &HeaderName, value: &HeaderValue) -> bool {
-        self.is_within(value.as_bytes())
-            || (carries_in_header(policy, name) && candidates(value).iter().any(|candidate| self.is(candidate)))
+        (carries_in_header(policy, name) && candidates(value).iter().any(|candidate| self.is(candidate)))
+            || self.is_within(value.as_bytes())
     }
 
     pub(super) fn is_in_field(&self, policy: &Policy, field: &Parameter<'_>) -> bool {

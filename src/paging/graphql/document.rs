@@ -56,7 +56,10 @@ pub(super) fn read(request: &Request<'_>) -> Result<Option<Vec<Field>>, Malforme
         return Err(Malformed::Graphql("is too long or too deeply nested"));
     }
     let mut tokens = tree.document().syntax().descendants_with_tokens().filter_map(|part| part.into_token());
-    if tokens.any(|token| token.kind() == SyntaxKind::IDENT && token.text().len() > MAX_NAME) {
+    // The text rules most queries out sooner than their tokens do.
+    if envelope.query.split_ascii_whitespace().any(|word| word.len() > MAX_NAME)
+        && tokens.any(|token| token.kind() == SyntaxKind::IDENT && token.text().len() > MAX_NAME)
+    {
         return Err(Malformed::Graphql("has a name that is too long"));
     }
     let (mut operations, mut expander) = (Vec::new(), Expander::default());
