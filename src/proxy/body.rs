@@ -14,12 +14,12 @@ use hyper::body::Incoming;
 use tokio::time::Sleep;
 
 use super::call::{Exchange, Payload};
+use super::headers;
 use super::meter::Delivery;
 use super::pool::Download;
 use super::refusal::Fault;
 use super::seats::Unsent;
 use super::share::Share;
-use super::{headers, lanes};
 use crate::budget::Span;
 use crate::paging::coding::{Coding, Undecodable};
 
@@ -120,7 +120,6 @@ impl<B: Body<Data = Bytes, Error = hyper::Error> + Unpin> Body for Timed<B> {
         let Self { body, idle, timer } = self.get_mut();
         if let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) {
             *timer = None;
-            frame.iter().flatten().filter_map(Frame::data_ref).for_each(|piece| lanes::spend(piece.len()));
             return Poll::Ready(
                 frame.map(|frame| frame.map(strip_trailers).map_err(|error| Fault::Broken(root_cause(&error)))),
             );
@@ -222,7 +221,6 @@ impl Buf for Chunk {
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
         self.unsent.moved();
-        lanes::spend(count);
         if let Some(delivery) = self.delivery.take_if(|_| self.bytes.is_empty()) {
             delivery.confirm();
         }

@@ -5,12 +5,10 @@
 
 use std::io;
 use std::sync::{Arc, mpsc};
-use std::task::{Context, Poll, Waker};
 use std::thread::{self, JoinHandle};
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
-use tokio::task::coop;
 
 /// Each connection holds a reference to its own, so their number is its load.
 pub(super) type Lane = Arc<Handle>;
@@ -42,16 +40,6 @@ impl Lanes {
     fn freest(&self) -> &Lane {
         let others = self.others.iter().map(|worker| &worker.runtime);
         others.fold(&self.first, |best, lane| std::cmp::min_by_key(best, lane, |lane| Arc::strong_count(lane)))
-    }
-}
-
-/// Counts bytes that a task has moved against its turn, which then ends after 2 MiB. Tokio counts only reads and
-/// writes, and allows 128 of any size.
-pub(super) fn spend(bytes: usize) {
-    for _ in 0..bytes >> 14 {
-        // It is the next read or write that finds the turn over, and has the task woken.
-        let Poll::Ready(unit) = coop::poll_proceed(&mut Context::from_waker(Waker::noop())) else { return };
-        unit.made_progress();
     }
 }
 
