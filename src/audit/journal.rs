@@ -126,15 +126,6 @@ impl Journal {
         self.write(&mut self.end.lock(), |end| end.append(event))
     }
 
-    /// For a fact that nothing waits on. It goes out with the lines of the runtime's next turn.
-    pub(crate) fn append_soon(self: &Arc<Self>, event: &Event<'_>) {
-        let (Ok(line), journal) = (self.push(event), Arc::clone(self)) else { return };
-        tokio::spawn(async move {
-            tokio::task::yield_now().await;
-            journal.commit(line).await
-        });
-    }
-
     /// Has the file ended at once if this write fills it.
     fn write(&self, end: &mut End, write: impl FnOnce(&mut End) -> io::Result<()>) -> io::Result<()> {
         let (before, written) = (end.length, write(end));

@@ -80,10 +80,9 @@ pub(super) fn run(common: &Common, arguments: &Arguments) -> Outcome {
     if understood.tentative.is_some() {
         writeln!(text, "A list only if the answer has records where the rule says.")?;
     }
-    let lists: Vec<_> = understood.lists.into_iter().chain(understood.tentative.map(|listed| *listed)).collect();
+    let lists: Vec<_> = understood.lists.into_iter().chain(understood.tentative).collect();
     // In JSON the first list speaks for a query that reads several.
-    for Listed { rule, ask, describe, .. } in lists.iter().rev() {
-        let scope = describe().scope;
+    for Listed { rule, ask, scope, .. } in lists.iter().rev() {
         let route = rule
             .route
             .iter()

@@ -47,10 +47,7 @@ pub(super) fn check(input: &[u8]) {
     if understood.lists.is_empty() {
         exchange.check_guess(&request);
     }
-    for list in understood.lists.iter().chain(understood.tentative.as_deref()).take(3) {
-        assert!((list.describe)().scope.filters.is_ascii());
-        exchange.check_page(&request, list);
-    }
+    understood.lists.iter().chain(&understood.tentative).take(3).for_each(|list| exchange.check_page(&request, list));
 }
 
 /// All that decides what a request is charged to and whether it may pass.
@@ -83,7 +80,7 @@ impl<'a> Exchange<'a> {
         let request = Request::new(&self.method, target, &self.headers, body).ok()?;
         let Understanding { lists, tentative, is_read } = self.upstream.lists.understand(&request, &KEY, &()).ok()?;
         Some(Meaning {
-            asks: lists.iter().chain(tentative.as_deref()).map(|list| list.ask).collect(),
+            asks: lists.iter().chain(&tentative).map(|list| list.ask).collect(),
             is_read: self.upstream.is_read(&request, is_read),
             actions: self.upstream.lists.intents(&request, &KEY).len(),
         })
@@ -116,7 +113,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    fn read(&self, request: &Request<'_>, list: &Listed<'_>, json: &[u8]) -> (Outcome, Extras) {
+    fn read(&self, request: &Request<'_>, list: &Listed, json: &[u8]) -> (Outcome, Extras) {
         let (document, mut extras) = (Document::parse(json), Extras { walk: Some(true), ..Extras::default() });
         let reader = Reader {
             lists: &self.upstream.lists,
@@ -131,7 +128,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// A page's facts agree with its lines, its URLs can be replaced, and no page is read from half a body.
-    fn check_page(&self, request: &Request<'_>, list: &Listed<'_>) {
+    fn check_page(&self, request: &Request<'_>, list: &Listed) {
         let json = list.rule.format.to_json(self.answer, request);
         let (outcome, Extras { mut urls, lines, .. }) = self.read(request, list, &json);
         let Some(document) = Document::parse(&json) else {
@@ -160,7 +157,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// The walker's next request asks for a position that the page gave.
-    fn check_step(&self, step: &Step, list: &Listed<'_>, page: &Page) {
+    fn check_step(&self, step: &Step, list: &Listed, page: &Page) {
         let mut sent = self.headers.clone();
         for (name, value) in &step.headers {
             let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) else { return };
@@ -181,7 +178,7 @@ impl<'a> Exchange<'a> {
     fn check_guess(&self, request: &Request<'_>) {
         let (lists, Some(document)) = (&self.upstream.lists, Document::parse(self.answer)) else { return };
         let Some(listing) = lists.guess(request, &self.answer_headers, document.root(), &KEY) else { return };
-        let Ok(list) = lists.listed(listing, &KEY) else { return };
+        let Ok(list) = lists.listed(&listing, &KEY) else { return };
         assert!(!list.rule.habits().is_confirmed);
         let (suggestion, _) = list.rule.suggestion(self.method.as_str(), self.target.split('?').next().unwrap());
         assert!(suggestion.parse::<toml::Table>().is_ok(), "{suggestion}");

@@ -55,31 +55,26 @@ impl Learned for () {
 }
 
 /// One list that a request reads.
-pub(crate) struct Listed<'a> {
+#[derive(Debug)]
+pub(crate) struct Listed {
     pub(crate) rule: Arc<Rule>,
     pub(crate) ask: Ask,
+    pub(crate) scope: Scope,
     /// On page one: the cursors that its filters would be.
     pub(crate) strays: Vec<Digest>,
-    /// For the run to remember, where no route says for sure that the path is a list's.
-    pub(crate) path: Option<LinkedPath>,
-    /// Most pages go by the description of their page one.
-    pub(crate) describe: Box<dyn Fn() -> Description + 'a>,
-}
-
-/// What is the same for all pages of a query.
-pub(crate) struct Description {
-    pub(crate) scope: Scope,
     /// Ties the list to the writes that act on it.
     pub(crate) bindings: Vec<Digest>,
+    /// For the run to remember, where no route says for sure that the path is a list's.
+    pub(crate) path: Option<LinkedPath>,
 }
 
 /// What the rules make of a request.
-#[derive(Default)]
-pub(crate) struct Understanding<'a> {
+#[derive(Debug, Default)]
+pub(crate) struct Understanding {
     /// Several, for a GraphQL query with several connections.
-    pub(crate) lists: Vec<Listed<'a>>,
+    pub(crate) lists: Vec<Listed>,
     /// A list, if the answer bears that out.
-    pub(crate) tentative: Option<Box<Listed<'a>>>,
+    pub(crate) tentative: Option<Listed>,
     /// Whether a rule or a GraphQL query shows it to be a read, or to be a write.
     pub(crate) is_read: Option<bool>,
 }
@@ -95,12 +90,12 @@ impl Lists {
         Self { identity: Digest::of(&(upstream, base.to_string(), &graphql)), base, cursor_names, rules, graphql }
     }
 
-    pub(crate) fn understand<'a>(
-        &'a self,
-        request: &'a Request<'a>,
+    pub(crate) fn understand(
+        &self,
+        request: &Request<'_>,
         key: &Key,
         learned: &impl Learned,
-    ) -> Result<Understanding<'a>, Malformed> {
+    ) -> Result<Understanding, Malformed> {
         if let Some(endpoint) = self.endpoint(request) {
             let lists = endpoint.read(self, request, key)?;
             let is_query =
@@ -127,18 +122,19 @@ impl Lists {
             .route
             .is_some_and(|route| route.names_method() && route.match_fits(request.method, &request.path))
             .then_some(true);
-        let is_unsure = listing.rule.is_unsure();
-        Ok(match self.listed(listing, key) {
+        Ok(match self.listed(&listing, key) {
             // What may be no list at all is not held to a list's manners.
-            Err(Malformed::NotANumber(..)) if is_unsure => Understanding { is_read, ..Understanding::default() },
+            Err(Malformed::NotANumber(..)) if listing.rule.is_unsure() => {
+                Understanding { is_read, ..Understanding::default() }
+            }
             Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && !is_known => {
-                Understanding { is_read, tentative: Some(Box::new(listed)), lists: Vec::new() }
+                Understanding { is_read, tentative: Some(listed), lists: Vec::new() }
             }
             listed => Understanding { is_read, lists: vec![listed?], tentative: None },
         })
     }
 
-    pub(crate) fn listed<'a>(&'a self, listing: Listing<'a>, key: &Key) -> Result<Listed<'a>, Malformed> {
+    pub(crate) fn listed(&self, listing: &Listing<'_>, key: &Key) -> Result<Listed, Malformed> {
         let (rule, ask) = (Arc::clone(&listing.rule), listing.ask(key)?);
         let path = rule.is_unsure().then(|| LinkedPath {
             path: self.path_of(listing.request),
@@ -146,8 +142,7 @@ impl Lists {
             is_position: false,
         });
         let strays = if ask.position == Position::First { listing.strays(key) } else { Vec::new() };
-        let describe = Box::new(move || Description { scope: listing.scope(self), bindings: listing.bindings() });
-        Ok(Listed { rule, ask, strays, path, describe })
+        Ok(Listed { rule, ask, scope: listing.scope(self), strays, path, bindings: listing.bindings() })
     }
 
     fn endpoint(&self, request: &Request<'_>) -> Option<&Endpoint> {

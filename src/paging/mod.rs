@@ -39,7 +39,7 @@ pub(crate) use condition::Glob;
 pub(crate) use digest::{Digest, Key};
 pub(crate) use format::Format;
 pub(crate) use graphql::Endpoint;
-pub(crate) use lists::{Calls, Description, Learned, LinkedPath, Listed, Lists, Understanding};
+pub(crate) use lists::{Calls, Learned, LinkedPath, Listed, Lists, Understanding};
 pub(crate) use onward::{Heading, Step};
 #[cfg(test)]
 pub(crate) use outcome::IssuedLink;

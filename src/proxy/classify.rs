@@ -13,7 +13,7 @@ use super::call::{Call, Destination, Identified, Known, List, Reply};
 use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use super::{headers, stamp, websocket};
-use crate::paging::{Description, Listed, Parameter, Position, Request, Scope, Understanding, is_form};
+use crate::paging::{Digest, Listed, Parameter, Request, Scope, Understanding, is_form};
 use crate::traversal::{About, TraversalId, Wish};
 
 const SMALL_FORM: u64 = 1 << 20;
@@ -84,28 +84,23 @@ fn understand(known: &Known, route: &Destination, body: &[u8]) -> Result<Underst
         .zip(0..)
         .map(|(listed, number)| list(known, route, listed, number))
         .collect::<Result<Vec<_>, _>>()?;
-    let tentative = tentative.map(|listed| list(known, route, *listed, 0).map(Box::new)).transpose()?;
+    let tentative = tentative.map(|listed| list(known, route, listed, 0).map(Box::new)).transpose()?;
 
-    let unlisted = || {
-        let description = Description { scope: Scope::of(&upstream.lists, &request), bindings: Vec::new() };
-        about(known, route, description, Arc::default())
-    };
+    let unlisted = || about(known, route, Scope::of(&upstream.lists, &request), Arc::default(), Vec::new());
     *known.about.lock() = Some(lists.first().map_or_else(unlisted, |list| Arc::clone(&list.wish.about)));
     Ok((upstream.is_read(&request, is_read), lists, tentative))
 }
 
 /// `number` tells apart the traversals that one request opens.
-pub(super) fn list(known: &Known, route: &Destination, listed: Listed<'_>, number: u64) -> Result<List, Fault> {
-    let Listed { rule, ask, strays, path, describe } = listed;
-    let described = (ask.position != Position::First).then(|| known.run.peek(|run| run.about(ask.query))).flatten();
-    let described = described.filter(|about| known.head.method == *about.scope.method);
+pub(super) fn list(known: &Known, route: &Destination, listed: Listed, number: u64) -> Result<List, Fault> {
+    let Listed { rule, ask, scope, strays, path, bindings } = listed;
     let wish = Wish {
         id: TraversalId(known.id.0 ^ number << 56),
         ask,
         strays,
         path,
         habits: rule.habits(),
-        about: described.unwrap_or_else(|| about(known, route, describe(), Arc::clone(&rule.end_signal))),
+        about: about(known, route, scope, Arc::clone(&rule.end_signal), bindings),
         budget: known.proxy.policy.traversal_budget(Some(known.agent()), &rule),
         lowering: stamp::lowering(&known.head.headers)?,
         credential: known.signer(route).version(),
@@ -113,8 +108,13 @@ pub(super) fn list(known: &Known, route: &Destination, listed: Listed<'_>, numbe
     Ok(List { rule, wish, place: None })
 }
 
-fn about(known: &Known, route: &Destination, description: Description, end_signal: Arc<str>) -> Arc<About> {
-    let Description { mut scope, bindings } = description;
+fn about(
+    known: &Known,
+    route: &Destination,
+    mut scope: Scope,
+    end_signal: Arc<str>,
+    bindings: Vec<Digest>,
+) -> Arc<About> {
     known.withhold(&mut scope, [known.signer(route)]);
     Arc::new(About {
         upstream: Arc::clone(&known.proxy.policy.upstreams[route.upstream].name),

@@ -183,7 +183,7 @@ impl Proxy {
         ids.retain(wanted);
         let found = stream::iter(ids).map(|id| self.ledger.find(&self.policy, id)).buffered(LOOKUPS);
         let runs = found.try_collect::<Vec<_>>().await?.into_iter().flatten();
-        Ok(runs.filter(|run| run.peek(|run| run.has_begun())).collect())
+        Ok(runs.filter(|run| run.peek(Run::has_begun)).collect())
     }
 
     async fn run_named(&self, name: &str) -> Result<Option<Arc<Handle>>, Unavailable> {

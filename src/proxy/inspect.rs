@@ -138,7 +138,7 @@ impl Inspection {
                 root.filter(|_| self.guesses && reply.status.is_success())?,
                 &self.known.run.key,
             )?;
-            classify::list(&self.known, &self.route, upstream.lists.listed(listing, &self.known.run.key).ok()?, 0)
+            classify::list(&self.known, &self.route, upstream.lists.listed(&listing, &self.known.run.key).ok()?, 0)
                 .ok()
                 .map(Box::new)
         };

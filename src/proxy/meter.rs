@@ -159,13 +159,7 @@ impl Delivery {
             receipts.iter().for_each(|receipt| run.confirm(receipt, terms, now));
             receipts.iter().filter_map(|receipt| run.standing_if_complete(receipt.traversal, now)).collect()
         };
-        run.step_later(confirm, move |complete| {
-            let Self(known, _) = &self;
-            let (request, run) = (Some(known.id), &*known.run.name);
-            for (standing, about) in &complete {
-                known.proxy.journal.append_soon(&Event::Standing { request, run, standing, about });
-            }
-        });
+        run.step_later(confirm, move |complete| self.0.record_standings(complete));
     }
 }
 

@@ -94,8 +94,7 @@ impl Proxy {
 }
 
 fn push(call: &Call) -> std::io::Result<Pushed> {
-    let mut about = call.known.about.lock();
-    let about = about.get_or_insert_default();
+    let about = call.known.about.lock().clone().unwrap_or_default();
     let list = call.lists.iter().find(|list| list.place.is_some());
     let ((traversal, page), ask) = (list.and_then(|list| list.place).unzip(), list.map(|list| list.wish.ask));
     let cursor = ask.and_then(|ask| if let Position::Cursor(cursor) = ask.position { Some(cursor) } else { None });

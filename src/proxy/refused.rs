@@ -48,7 +48,7 @@ fn link_scope(exchange: &Arc<Exchange>) -> Option<Scope> {
     let lists = &exchange.proxy.policy.upstreams[route.upstream].lists;
     let mut lists = lists.understand(&request, &known.run.key, &known).ok()?.lists;
     let link = lists.pop().filter(|listed| known.run.peek(|run| run.was_linked(listed.ask.link)))?;
-    let mut scope = Scope::bare(exchange.head.method.as_str(), &(link.describe)().scope.path);
+    let mut scope = Scope::bare(exchange.head.method.as_str(), &link.scope.path);
     scope.filters = format!("?{WITHHELD}");
     exchange.withhold(&mut scope, [known.signer(&route)]);
     Some(scope)

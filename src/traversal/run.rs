@@ -340,11 +340,6 @@ impl Run {
         self.index.linked_path(path)
     }
 
-    /// What is said of the latest traversal of a query.
-    pub(crate) fn about(&self, query: Digest) -> Option<Arc<About>> {
-        self.of_query(query).next_back().map(|traversal| Arc::clone(&traversal.about))
-    }
-
     pub(crate) fn was_issued(&self, cursor: Digest) -> bool {
         self.index.has_cursor(cursor)
     }

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use super::condition::{Condition, Test};
 use super::rule::{End, Places};
 use super::selector::{InRequest, InResponse, Pointer};
-use super::{Ask, Description, Digest, Key, Listed, Lists, Malformed, Position, Request, Route, Rule, Scope};
+use super::{Ask, Digest, Key, Listed, Lists, Malformed, Position, Request, Route, Rule, Scope};
 use crate::budget::TraversalTable;
 use crate::several::Several;
 
@@ -48,12 +48,12 @@ impl Endpoint {
     }
 
     /// The lists that a query reads; `None` if the request is not surely a query.
-    pub(super) fn read<'a>(
+    pub(super) fn read(
         &self,
-        lists: &'a Lists,
-        request: &'a Request<'_>,
+        lists: &Lists,
+        request: &Request<'_>,
         key: &Key,
-    ) -> Result<Option<Vec<Listed<'a>>>, Malformed> {
+    ) -> Result<Option<Vec<Listed>>, Malformed> {
         let Some(fields) = document::read(request)? else { return Ok(None) };
         let mut connections = Vec::new();
         find(&fields, &mut Vec::new(), false, &mut connections);
@@ -104,12 +104,15 @@ impl Endpoint {
                 may_start_late: position == Position::First && connection.has_stray_position(),
                 ..Ask::default()
             };
-            let describe = Box::new(move || {
-                let (fields, headers, json) = (std::iter::empty(), std::iter::empty(), Some(filters.as_bytes()));
-                let scope = Scope::new(lists, request.method, request.raw_path, fields, headers, json);
-                Description { scope, bindings: Vec::new() }
-            });
-            Ok(Listed { rule: Arc::new(rule), ask, strays: Vec::new(), path: None, describe })
+            let scope = Scope::new(
+                lists,
+                request.method,
+                request.raw_path,
+                std::iter::empty(),
+                std::iter::empty(),
+                Some(filters.as_bytes()),
+            );
+            Ok(Listed { rule: Arc::new(rule), ask, scope, strays: Vec::new(), bindings: Vec::new(), path: None })
         });
         listed.collect::<Result<_, _>>().map(Some)
     }
