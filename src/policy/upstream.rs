@@ -128,6 +128,11 @@ impl Upstream {
         self.guess
     }
 
+    /// S3 clients take an object's metadata from the names of headers, as they are spelled.
+    pub(crate) fn keeps_header_case(&self) -> bool {
+        self.credentials.iter().any(|credential| matches!(&credential.kind, Kind::AwsSigv4(aws) if aws.service == "s3"))
+    }
+
     pub(crate) fn uses_tls(&self) -> bool {
         let issuer_does = |credential: &Credential| matches!(&credential.kind, Kind::Minted(issuer) if issuer.token_url.scheme_str() == Some("https"));
         self.lists.base.is_tls() || self.credentials.iter().any(issuer_does)

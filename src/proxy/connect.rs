@@ -28,7 +28,7 @@ use super::pool::Pool;
 use super::refusal::Fault;
 use crate::budget::Span;
 use crate::credential::{self, Keyring};
-use crate::policy::{Kind, Outbound, Policy, Upstream};
+use crate::policy::{Outbound, Policy, Upstream};
 
 type Login = Arc<dyn Fn() -> Option<HeaderValue> + Send + Sync>;
 
@@ -39,7 +39,7 @@ pub(super) struct Clients {
     /// A WebSocket needs HTTP/1.1.
     http1: HttpsConnector<Way>,
     timeout: Span,
-    /// AWS clients take an object's metadata from the names of headers, as they are spelled.
+    /// Whether the names of an answer's headers keep their spelling, which hyper can do only in HTTP/1.
     keeps_case: bool,
     /// Set if calls go through an outbound proxy.
     outbound_login: Option<Login>,
@@ -80,7 +80,7 @@ impl Clients {
     /// Makes a connection, TLS included, within the `connect` timeout.
     pub(super) async fn connect(&self, uri: &Uri, only_http1: bool) -> Result<Link, Fault> {
         let host = host(uri).ok_or_else(|| Fault::Unreachable("the URL has no host".into()))?;
-        let connector = if only_http1 { &self.http1 } else { &self.any_version };
+        let connector = if only_http1 || self.keeps_case { &self.http1 } else { &self.any_version };
         let socket = tokio::time::timeout(self.timeout.0, connector.clone().oneshot(uri.clone()))
             .await
             .map_err(|_| Fault::Timeout("connect", self.timeout))?
@@ -110,7 +110,7 @@ impl Clients {
             any_version: https(tls.clone()).enable_http2().wrap_connector(way.clone()),
             http1: https(tls.clone()).wrap_connector(way),
             timeout: upstream.timeouts.connect,
-            keeps_case: upstream.credentials.iter().any(|credential| matches!(credential.kind, Kind::AwsSigv4(_))),
+            keeps_case: upstream.keeps_header_case(),
             outbound_login,
         }
     }

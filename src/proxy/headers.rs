@@ -22,9 +22,9 @@ pub(super) fn strip(headers: &mut HeaderMap) {
 pub(super) fn forwarded(headers: &HeaderMap, holds_token: impl Fn(&HeaderName, &HeaderValue) -> bool) -> HeaderMap {
     let (mut passed, stays_here) = (HeaderMap::with_capacity(headers.len() + ROOM), stays_here(headers));
     for (name, value) in headers {
-        if *name == TE && value == "trailers"
-            || !(matches!(*name, HOST | ACCEPT_ENCODING) || stays_here(name) || holds_token(name, value))
-        {
+        if *name == TE && value == "trailers" {
+            passed.insert(TE, value.clone());
+        } else if !(matches!(*name, HOST | ACCEPT_ENCODING) || stays_here(name) || holds_token(name, value)) {
             passed.append(name, value.clone());
         }
     }

@@ -35,20 +35,20 @@ pub(super) async fn send(call: &mut Call) -> Result<Reply, Refusal> {
             (known.head.method.clone(), path.into(), headers);
         Ok::<_, Fault>(request)
     };
-    let way = Way { clients, origin: &base.origin, timeouts: upstream.timeouts };
+    let peer = Peer { clients, origin: &base.origin, timeouts: upstream.timeouts };
 
     // Where the server holds the position, a second call would skip the page that the first one took.
     let repeatable = *is_read && !lists.iter().any(|list| list.wish.habits.stateful);
     let spare = body.bytes().filter(|_| repeatable).map(|bytes| (headers.clone(), bytes.clone()));
-    let result = match (way.attempt(request(headers, body)?, pooled).await, spare) {
+    let result = match (peer.attempt(request(headers, body)?, pooled).await, spare) {
         (Err(Failed::Stale(_)), Some((headers, bytes))) => {
             known.resent.get_or_init(|| ());
-            Box::pin(way.attempt(request(headers, Upload::Whole(bytes))?, false)).await
+            Box::pin(peer.attempt(request(headers, Upload::Whole(bytes))?, false)).await
         }
         (result, _) => result,
     };
     let result = result.map_err(Fault::from).and_then(|response| match response.status() {
-        StatusCode::PROXY_AUTHENTICATION_REQUIRED if clients.is_relayed(way.origin) => {
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED if clients.is_relayed(peer.origin) => {
             Err(Fault::Unreachable(connect::LOGIN_REFUSED.into()))
         }
         StatusCode::SWITCHING_PROTOCOLS if pooled => Err(Fault::unasked_switch()),
@@ -74,7 +74,7 @@ pub(super) async fn once(
     request: Request<Upload>,
     timeouts: Timeouts,
 ) -> Result<Response<Download>, Fault> {
-    Ok(Way { clients, origin: &request.uri().clone(), timeouts }.attempt(request, false).await?)
+    Ok(Peer { clients, origin: &request.uri().clone(), timeouts }.attempt(request, false).await?)
 }
 
 impl From<Failed> for Fault {
@@ -89,14 +89,14 @@ enum Failed {
     Other(Fault),
 }
 
-/// How an origin is reached.
-struct Way<'a> {
+/// An origin, and how it is reached.
+struct Peer<'a> {
     clients: &'a Clients,
     origin: &'a Uri,
     timeouts: Timeouts,
 }
 
-impl Way<'_> {
+impl Peer<'_> {
     async fn attempt(&self, mut request: Request<Upload>, pooled: bool) -> Result<Response<Download>, Failed> {
         self.clients.add_login(self.origin, request.headers_mut());
         let moved = prepare_upload(&mut request);

@@ -121,6 +121,18 @@ fn a_walk_completes_with_either_http_version_on_either_side() {
 }
 
 #[test]
+fn s3_is_called_in_http1_where_the_names_of_headers_keep_their_case() {
+    for (service, version) in [("s3", Version::HTTP_11), ("kinesis", Version::HTTP_2)] {
+        let signed = format!("kind = 'aws_sigv4', access_key_id = 'id', region = 'eu-west-1', service = '{service}'");
+        let rig = over_tls("h2 http/1.1", cursor_pages(1))
+            .upstream(&format!("credential = {{ {signed}, secret.command = ['echo', 'dummy-signing-key'] }}"))
+            .start();
+        rig.get(ORDERS).assert_verdict(COMPLETE);
+        assert_eq!(rig.api.last().version, version);
+    }
+}
+
+#[test]
 fn links_and_refusals_reach_an_http2_agent() {
     let script = |call: &Call| records([1]).header("link", &format!("<{}/orders?page=2>; rel=next", call.origin));
     let rig = over_tls("h2", script).list(BY_LINK).rule("budget.pages = 1").start();

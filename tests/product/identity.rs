@@ -36,8 +36,13 @@ fn a_credential_of_the_agents_choosing_does_not_travel_beside_the_real_one() {
 #[test]
 fn copies_of_the_token_elsewhere_in_a_request_are_dropped() {
     let rig = Setup::new(cursor_pages(1)).start();
-    rig.request("GET", &orders(&format!("a=1&api_key={ADA}&b=2"))).header("x-api-key", ADA).send();
+    rig.request("GET", &orders(&format!("a=1&api_key={ADA}&b=2")))
+        .header("x-api-key", ADA)
+        .also("cookie", &format!("key={ADA}"))
+        .also("cookie", "lang=en")
+        .send();
     assert_eq!(rig.api.targets(), ["/orders?a=1&b=2"]);
+    assert_eq!(rig.api.last().header("cookie"), ["lang=en"]);
     assert_omits(&format!("{:?}", rig.api.last()), &[ADA]);
 }
 

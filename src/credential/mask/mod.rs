@@ -63,7 +63,7 @@ impl Mask {
         self.secrets.iter().any(|secret| same(secret.expose_secret().as_bytes()))
     }
 
-    /// Header names lose their letter case on the way, so a secret in one is compared without it.
+    /// Header names may lose their letter case on the way, so a secret in one is compared without it.
     pub(crate) fn is_in_name(&self, name: &str) -> bool {
         let holds = |secret: &[u8]| {
             secret.len() >= 8 && name.as_bytes().windows(secret.len()).any(|part| part.eq_ignore_ascii_case(secret))

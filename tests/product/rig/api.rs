@@ -52,7 +52,7 @@ impl Api {
         Self::start(None, Box::new(script))
     }
 
-    /// Speaks TLS with a certificate from `authority`, and the one `protocol`: `h2` or `http/1.1`.
+    /// Speaks TLS with a certificate from `authority`, and `protocol`: `h2`, `http/1.1`, or both with a blank between.
     pub(crate) fn tls(
         authority: &Authority,
         protocol: &str,

@@ -62,7 +62,7 @@ impl Authority {
             .with_client_cert_verifier(clients)
             .with_single_cert(vec![leaf.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
             .unwrap();
-        config.alpn_protocols = vec![protocol.into()];
+        config.alpn_protocols = protocol.split(' ').map(Vec::from).collect();
         Arc::new(config).into()
     }
 }
