@@ -198,3 +198,16 @@ fn a_second_list_on_one_path_has_a_budget_too() {
     rig.orders("");
     rig.walk_to_end("kind=users").assert_refused(403, "page_budget");
 }
+
+#[test]
+fn a_guess_takes_no_overlong_name_and_finds_an_envelope_behind_much_data() {
+    let wide = |inner: Value| (0..64).map(|number| (format!("k{number}"), inner.clone())).collect::<Value>();
+    let data = wide(wide(json!(0)));
+    let script = move |call: &Call| {
+        let name = "n".repeat(call.uri.path()[1..].parse().unwrap());
+        Answer::json(json!({"users": data, "teams": data, name: [{"id": 1}], "meta": {"has_more": false}}))
+    };
+    let rig = Setup::new(script).no_lists().start();
+    rig.get("/shop/128").assert_verdict(GUESSED_END);
+    assert_eq!(rig.get("/shop/129").stamp("traversal"), "");
+}

@@ -3,6 +3,7 @@
 //! A page shows where its records and its continuation are, and the next request shows where the
 //! position goes. A guess counts and enforces, but its end is never called complete.
 
+mod members;
 mod remembered;
 mod suggestion;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use http::header::LINK;
+use members::{LONGEST_NAME, Member};
 pub(super) use remembered::Remembered;
 
 use super::ask::{Listing, Way};
@@ -36,8 +38,8 @@ const VAGUE: &[&str] = &["p", "from", "start"];
 const TOTALS: &[&str] = &["total", "totalcount", "totalelements", "totalitems", "totalrecords", "totalresults"];
 /// Members that show a list to be numbered.
 const COUNTERS: &[&str] = &["totalpages", "pagecount", "perpage", "pagesize", "currentpage"];
-/// Paging metadata sits near the top of a body.
-const DEEPEST: usize = 3;
+/// Each field of a request is held against each that is ignored.
+const MOST_IGNORED: usize = 64;
 
 impl Lists {
     /// The rule that this answer suggests, if it has records and some sign of being one page of several.
@@ -48,38 +50,34 @@ impl Lists {
         body: Node<'_>,
         key: &Key,
     ) -> Option<Listing<'a>> {
-        let mut members = Vec::new();
-        gather(body, &mut Vec::new(), &mut members);
-        let is_named = |path: &[String], names: &[&str]| {
-            path.last().is_some_and(|name| names.contains(&&*letters(name.as_bytes())))
-        };
-        let named = |names| members.iter().filter(move |(path, _)| is_named(path, names));
+        let members = Member::all(body);
+        let named = |names| members.iter().filter(move |member| member.is(names));
 
-        let arrays = members.iter().filter(|(path, node)| {
-            node.kind() == Kind::Array
-                && (is_named(path, RECORDS) || node.elements().next().is_none_or(|first| first.kind() == Kind::Object))
+        let arrays = members.iter().filter(|member| {
+            let mut elements = member.node.elements();
+            member.node.kind() == Kind::Array
+                && (member.is(RECORDS) || elements.next().is_none_or(|first| first.kind() == Kind::Object))
         });
-        let best = arrays.max_by_key(|(path, node)| (is_named(path, RECORDS), node.span().len())).cloned();
-        let (records, array) = best.or_else(|| (body.kind() == Kind::Array).then(|| (Vec::new(), body)))?;
+        let best = arrays.max_by_key(|member| (member.is(RECORDS), member.node.span().len()));
+        let best = best.map(|member| (member.pointer(), member.node));
+        let (records, array) = best.or_else(|| (body.kind() == Kind::Array).then(|| (Pointer::new(&[]), body)))?;
         let id =
             array.elements().next().map_or(Some(IDS[0]), |first| IDS.into_iter().find(|id| first.member(id).is_some()));
 
-        let at = |path: &[String]| InResponse::Body(Pointer::new(path));
-        let flag = named(signs::FLAGS).find(|(_, node)| Value::Json(*node).flag().is_some()).map(|(path, _)| at(path));
-        let is_cursor = |(_, node): &&(Vec<String>, Node<'_>)| {
-            !matches!(node.kind(), Kind::Array) && Value::Json(*node).flag().is_none()
-        };
+        let at = |member: &Member<'_>| InResponse::Body(member.pointer());
+        let flag = named(signs::FLAGS).find(|member| Value::Json(member.node).flag().is_some()).map(at);
+        let is_cursor =
+            |member: &&Member<'_>| member.node.kind() != Kind::Array && Value::Json(member.node).flag().is_none();
         // Of `next` and `next/after`, the inner one is the cursor.
-        let lingering = named(signs::LINGERING).filter(is_cursor).find(|(path, node)| {
-            node.kind() == Kind::String
-                && (flag.is_some() || !is_named(path, OFFSETS) || Value::Json(*node).count().is_none())
+        let lingering = named(signs::LINGERING).filter(is_cursor).find(|member| {
+            member.node.kind() == Kind::String
+                && (flag.is_some() || !member.is(OFFSETS) || Value::Json(member.node).count().is_none())
         });
-        let plain = named(signs::CONTINUATIONS).filter(is_cursor).min_by_key(|(_, node)| node.kind() == Kind::Object);
-        let next = plain.filter(|(_, node)| node.kind() != Kind::Object).or(lingering).or(plain);
-        let is_url = |(path, node): &&(Vec<String>, Node<'_>)| match node.kind() {
-            Kind::Null => path.last().is_some_and(|name| {
-                ["url", "uri", "link", "next"].iter().any(|end| letters(name.as_bytes()).ends_with(end))
-            }),
+        let is_object = |member: &&Member<'_>| member.node.kind() == Kind::Object;
+        let plain = named(signs::CONTINUATIONS).filter(is_cursor).min_by_key(is_object);
+        let next = plain.filter(|member| !is_object(member)).or(lingering).or(plain);
+        let is_url = |Member { name, node, .. }: &&Member<'_>| match node.kind() {
+            Kind::Null => ["url", "uri", "link", "next"].iter().any(|end| name.ends_with(end)),
             _ => {
                 [&b"http://"[..], b"https://", b"/", b"?"].iter().any(|start| node.text().starts_with(start))
                     && node.text().iter().any(|byte| b"?:".contains(byte))
@@ -92,26 +90,23 @@ impl Lists {
             signs::CONTINUATIONS.contains(&letters(name.as_str().trim_start_matches("x-").as_bytes()).as_str())
         });
 
-        let next_url =
-            next.filter(is_url).map(|(path, _)| at(path)).or(linked.then(|| InResponse::Link("next".into(), None)));
-        let next = next
-            .filter(|next| !is_url(next))
-            .map(|(path, _)| at(path))
-            .or(in_header.map(|name| InResponse::Header(name.clone())));
+        let next_url = next.filter(is_url).map(at).or(linked.then(|| InResponse::Link("next".into(), None)));
+        let next = next.filter(|next| !is_url(next)).map(at).or(in_header.map(|name| InResponse::Header(name.clone())));
         let asked = |test: &dyn Fn(&str, &[u8]) -> bool| {
             places(request).any(|(at, value)| test(&letters(at.name().unwrap_or_default().as_bytes()), &value.text()))
         };
         // A record may hold a short list, or name its neighbour, and is no page for that.
         let is_record = body.member("id").is_some() && body.member("jsonrpc").is_none();
-        let offers_more = named(signs::CONTINUATIONS).any(|(path, node)| {
-            path.len() == 1 && path[0] != "next" && node.kind() == Kind::String && !node.text().is_empty()
+        let offers_more = named(signs::CONTINUATIONS).any(|Member { path, node, .. }| {
+            path.len() == 1 && *path[0] != *b"next" && node.kind() == Kind::String && !node.text().is_empty()
         });
         if is_record && !offers_more && !asked(&names_position) {
             return None;
         }
+        let count = array.elements().count() as u64;
         // A total that is no larger than this page may be the page's own.
-        let total = named(TOTALS).find(|(path, node)| {
-            path.len() <= records.len() + 1 && Value::Json(*node).count() > Some(array.elements().count() as u64)
+        let total = named(TOTALS).find(|Member { path, node, .. }| {
+            path.len() <= records.steps().len() + 1 && Value::Json(*node).count() > Some(count)
         });
         let numbered = asked(&|name, _| PAGES.contains(&name) || OFFSETS.contains(&name))
             || named(COUNTERS).next().is_some()
@@ -122,13 +117,11 @@ impl Lists {
             return None;
         }
         let rule = Rule {
-            records: Several(vec![at(&records)]),
+            records: Several(vec![InResponse::Body(records)]),
             id: Places::any(id.map(|id| Pointer::new(&[id.to_owned()]))),
             next: Places::any(next),
             next_url: Several(next_url.into_iter().collect()),
-            total: Several(
-                total.filter(|_| matches!(end, End::EmptyPage)).map(|(path, _)| at(path)).into_iter().collect(),
-            ),
+            total: Several(total.filter(|_| matches!(end, End::EmptyPage)).map(at).into_iter().collect()),
             end,
             guessed: true,
             identity: self.identity,
@@ -152,18 +145,6 @@ fn names_position(name: &str, value: &[u8]) -> bool {
     is_position(name, value) || [PAGES, OFFSETS, RECORD_CURSORS].iter().any(|names| names.contains(&name))
 }
 
-fn gather<'a>(object: Node<'a>, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, Node<'a>)>) {
-    // An object with more members than this is data, and not an envelope.
-    for (name, value) in object.members().take(64) {
-        path.push(String::from_utf8_lossy(&name).into_owned());
-        found.push((path.clone(), value));
-        if path.len() < DEEPEST {
-            gather(value, path, found);
-        }
-        path.pop();
-    }
-}
-
 fn is_page(name: &str) -> bool {
     PAGES.contains(&name) || name == "p"
 }
@@ -173,14 +154,13 @@ fn places<'a>(request: &'a Request<'_>) -> impl Iterator<Item = (InRequest, Valu
     let form = if request.json.is_some() { &[][..] } else { &request.form };
     let fields = [(&request.query[..], InRequest::Query as fn(_) -> _), (form, InRequest::Form)].into_iter().flat_map(
         |(fields, place)| {
-            fields.iter().filter_map(move |field| {
+            fields.iter().filter(|field| field.name.len() <= LONGEST_NAME).filter_map(move |field| {
                 Some((place(str::from_utf8(&field.name).ok()?.to_owned()), Value::Text(field.value.as_deref()?.into())))
             })
         },
     );
-    let mut members = Vec::new();
-    request.json.iter().for_each(|json| gather(json.root(), &mut Vec::new(), &mut members));
-    fields.chain(members.into_iter().map(|(path, node)| (InRequest::Body(Pointer::new(&path)), Value::Json(node))))
+    let members = request.json.iter().flat_map(|json| Member::all(json.root()));
+    fields.chain(members.map(|member| (InRequest::Body(member.pointer()), Value::Json(member.node))))
 }
 
 impl Rule {
@@ -224,6 +204,8 @@ impl Rule {
                 best = best.filter(|((issued, _), _)| *issued).or(Some(((true, true), at)));
             }
         }
+        rule.ignore.0.truncate(MOST_IGNORED);
+        rule.ignore.0.shrink_to_fit();
         rule.cursor = Places::any(best.map(|(_, at)| at));
         Listing {
             rule: Arc::new(rule),
