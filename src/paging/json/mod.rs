@@ -6,13 +6,14 @@ mod bits;
 mod literal;
 mod nesting;
 mod scan;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::text::hex;
+pub(super) use spelling::{escape, quote};
 
 /// The deepest nesting that is read.
 pub(crate) const MAX_DEPTH: usize = 512;
@@ -203,74 +204,6 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Writes the value as it came, but for the blanks between its tokens, and a line break.
-    pub(crate) fn write_line(self, out: &mut Vec<u8>) {
-        let mut raw = &self.document.text[self.start()..self.end()];
-        if memchr::memchr2(b'\n', b'\r', raw).is_some() {
-            while let Some(quote) = memchr::memchr(b'"', raw) {
-                let end = string_end(raw, quote).unwrap_or(raw.len());
-                out.extend(raw[..quote].iter().filter(|byte| !byte.is_ascii_whitespace()));
-                out.extend_from_slice(&raw[quote..end]);
-                raw = &raw[end..];
-            }
-            out.extend(raw.iter().filter(|byte| !byte.is_ascii_whitespace()));
-        } else {
-            out.extend_from_slice(raw);
-        }
-        out.push(b'\n');
-    }
-
-    /// Spells the value without blanks, with sorted keys and uniform escapes.
-    ///
-    /// The members at `omit` are left out, and so is an object on the way to one that holds nothing else.
-    pub(crate) fn canonical(self, omit: &[&[String]]) -> Vec<u8> {
-        let mut out = Vec::new();
-        self.spell(omit, &mut out);
-        out
-    }
-
-    fn spell(self, omit: &[&[String]], out: &mut Vec<u8>) {
-        let mut children: Vec<_> = match self.kind() {
-            Kind::String => return quote(&self.text(), out),
-            Kind::Null | Kind::Literal => return out.extend_from_slice(&self.text()),
-            Kind::Array => {
-                self.elements().enumerate().map(|(n, node)| (n.to_string().into_bytes().into(), node)).collect()
-            }
-            Kind::Object => self.members().collect(),
-        };
-        let object = self.kind() == Kind::Object;
-        if object {
-            children.sort_by(|(a, _), (b, _)| a.cmp(b));
-        }
-        out.push(if object { b'{' } else { b'[' });
-        let first = out.len();
-        for (name, node) in children {
-            let below: Vec<_> = omit
-                .iter()
-                .filter_map(|path| {
-                    path.split_first().filter(|(step, _)| step.as_bytes() == &*name).map(|(_, rest)| rest)
-                })
-                .collect();
-            if below.iter().any(|rest| rest.is_empty()) {
-                continue;
-            }
-            let before = out.len();
-            if before > first {
-                out.push(b',');
-            }
-            if object {
-                quote(&name, out);
-                out.push(b':');
-            }
-            let value = out.len();
-            node.spell(&below, out);
-            if !below.is_empty() && matches!(&out[value..], b"{}" | b"null") {
-                out.truncate(before);
-            }
-        }
-        out.push(if object { b'}' } else { b']' });
-    }
-
     #[inline(always)]
     fn children(self, kind: Kind) -> Children<'a> {
         let (at, end) = if self.kind() == kind { (self.start() + 1, self.end() - 1) } else { (0, 0) };
@@ -281,35 +214,6 @@ impl<'a> Node<'a> {
 /// Half a surrogate pair has no decoded form, so it is compared as it was spelled.
 fn unescaped(string: &[u8]) -> Vec<u8> {
     serde_json::from_slice::<String>(string).map_or_else(|_| string.into(), String::into_bytes)
-}
-
-pub(super) fn quote(text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    let mut rest = text;
-    let is_special = |&byte: &u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
-    // Few texts need an escape, and a search that never stops early is one that the compiler can vectorise.
-    let any = text.iter().fold(false, |any, byte| any | is_special(byte));
-    while any && let Some(at) = rest.iter().position(is_special) {
-        out.extend_from_slice(&rest[..at]);
-        escape(rest[at], out);
-        rest = &rest[at + 1..];
-    }
-    out.extend_from_slice(rest);
-    out.push(b'"');
-}
-
-/// Writes a byte as it stands in a string.
-#[inline]
-pub(super) fn escape(byte: u8, out: &mut Vec<u8>) {
-    match byte {
-        b'"' | b'\\' => out.extend([b'\\', byte]),
-        ..0x20 => {
-            let mut escape = *br"\u0000";
-            hex(&[byte], &mut escape[4..]);
-            out.extend(escape);
-        }
-        _ => out.push(byte),
-    }
 }
 
 /// The keys and values directly inside a container. The text is known to be valid.
@@ -353,16 +257,5 @@ impl<'a> Iterator for Children<'a> {
             }
         };
         Some(Node::new(self.document, start, extent))
-    }
-}
-
-fn string_end(text: &[u8], start: usize) -> Option<usize> {
-    let mut at = start + 1;
-    loop {
-        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
-        if text[at] == b'"' {
-            return Some(at + 1);
-        }
-        at += 2;
     }
 }
