@@ -41,6 +41,8 @@ pub(crate) struct Extras {
     pub(crate) walk: Option<bool>,
     /// The page as the walker takes it.
     pub(crate) lines: Option<Vec<u8>>,
+    /// Whether a watched connection has more. All lists of a GraphQL query watch the same ones.
+    pub(crate) has_nested_more: Option<bool>,
 }
 
 /// The page cannot be read as its rule describes it.
@@ -77,7 +79,7 @@ impl Reader<'_> {
         };
         let outcome = self
             .failure(&response, now)
-            .unwrap_or_else(|| self.page(&mut response).map_or(Outcome::Unreadable, Outcome::Page));
+            .unwrap_or_else(|| self.page(&mut response, extras).map_or(Outcome::Unreadable, Outcome::Page));
         if let (Outcome::Page(_), Some(with_ids)) = (&outcome, extras.walk) {
             extras.lines = Some(self.lines(&response, with_ids));
         }
@@ -133,7 +135,7 @@ impl Reader<'_> {
         }))
     }
 
-    fn page<'r>(&self, response: &mut Response<'r>) -> Result<Page, Unreadable> {
+    fn page<'r>(&self, response: &mut Response<'r>, extras: &mut Extras) -> Result<Page, Unreadable> {
         let rule = self.rule;
         let mut page = Page { cap: rule.cap, ids: Vec::with_capacity(128), ..Page::default() };
         let read_targets = rule.target_reader(self.key, response.meets(rule.id_escaped.as_ref())?);
@@ -185,8 +187,8 @@ impl Reader<'_> {
             page.contradicts_rule = mistyped || misplaced || signs::show_more(rule, response, untried);
         }
         page.truncated = response.meets(rule.truncated.as_ref())?;
-        page.nested_truncated =
-            response.body.is_some_and(|body| rule.watched.iter().any(|watched| watched.has_more(body)));
+        let has_more = || response.body.is_some_and(|body| rule.watched.iter().any(|watched| watched.has_more(body)));
+        page.nested_truncated = !rule.watched.is_empty() && *extras.has_nested_more.get_or_insert_with(has_more);
         let total = response.first_filled(&rule.total)?.map(|total| total.count());
         page.total = total.flatten();
         // A total that is no count cannot bear out the end.

@@ -251,3 +251,16 @@ fn cycles_and_bombs_are_refused_quickly() {
     }
     assert_eq!(rig.api.count(), 0);
 }
+
+#[test]
+fn what_a_query_expands_to_is_paid_for_before_it_is_built() {
+    let rig = serving([json!({"orders": connection(1, false)})]);
+    let variables = json!({"large": vec![1; 100_000]});
+    ask(&rig, "query($large: [Int]) { orders(first: 1) { PAGE } }", variables.clone()).assert_verdict(COMPLETE);
+    ask(&rig, "query($large: [Int]) { orders(first: 1, in: $large) { PAGE } }", variables)
+        .assert_refused(400, "bad_request");
+
+    let padded = format!("{{ {} }} fragment F on Query {{ a {} }}", "...F ".repeat(3000), ",".repeat(3000));
+    plain(&rig, &padded).assert_refused(400, "bad_request");
+    assert_eq!(rig.api.count(), 1);
+}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::document::Field;
+use super::document::{Field, Fields};
 use crate::paging::json::{Kind, Node};
 use crate::paging::scope::letters;
 use crate::paging::selector::{self, Pointer};
@@ -33,12 +33,12 @@ pub(in crate::paging) struct Watched {
 }
 
 pub(super) fn find<'a>(
-    fields: &'a [Field],
+    fields: &'a Fields,
     above: &mut Vec<&'a Field>,
     is_nested: bool,
     found: &mut Vec<Connection<'a>>,
 ) {
-    for field in fields {
+    for field in fields.values() {
         let sliced = ["first", "last", "after", "before"].iter().any(|name| field.arguments.contains_key(*name));
         let has_records = field.child("nodes").or(field.child("edges")).is_some();
         let is_connection = field.child("pageInfo").is_some()

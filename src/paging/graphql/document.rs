@@ -2,7 +2,10 @@
 
 use apollo_parser::cst::{self, CstNode};
 use apollo_parser::{Parser, SyntaxKind};
+use foldhash::HashMap;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use crate::paging::scope::letters;
@@ -19,6 +22,9 @@ const MAX_NAME: usize = 256;
 const IN_URL: [&str; 9] =
     ["query", "variables", "operationname", "extensions", "id", "docid", "documentid", "queryid", "hash"];
 
+/// By their keys, in the order of the query.
+pub(super) type Fields = indexmap::IndexMap<String, Field, foldhash::fast::RandomState>;
+
 #[derive(Debug, Default)]
 pub(super) struct Field {
     /// Its name in the response.
@@ -28,14 +34,14 @@ pub(super) struct Field {
     pub(super) arguments: Map<String, Value>,
     /// For each argument that is a variable, its name and the variable's.
     pub(super) variables: Vec<(String, String)>,
-    pub(super) children: Vec<Field>,
+    pub(super) children: Fields,
     /// Selected under one key with different arguments, so the answer could be to either.
     pub(super) is_ambiguous: bool,
 }
 
 impl Field {
     pub(super) fn child(&self, name: &str) -> Option<&Self> {
-        self.children.iter().find(|child| child.name == name)
+        self.children.values().find(|child| child.name == name)
     }
 }
 
@@ -43,13 +49,13 @@ impl Field {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Envelope {
     query: String,
-    variables: Option<Value>,
+    variables: Option<Box<RawValue>>,
     operation_name: Option<String>,
-    extensions: Option<Map<String, Value>>,
+    extensions: Option<HashMap<String, IgnoredAny>>,
 }
 
 /// The operation's own fields; `None` if the request is not surely a query.
-pub(super) fn read(request: &Request<'_>) -> Result<Option<Vec<Field>>, Malformed> {
+pub(super) fn read(request: &Request<'_>) -> Result<Option<Fields>, Malformed> {
     let Some(envelope) = envelope(request) else { return Ok(None) };
     let tree = Parser::new(&envelope.query).token_limit(MAX_TOKENS).recursion_limit(MAX_DEPTH).parse();
     if tree.errors().any(apollo_parser::Error::is_limit) {
@@ -81,16 +87,12 @@ pub(super) fn read(request: &Request<'_>) -> Result<Option<Vec<Field>>, Malforme
     });
     let ([operation], 0) = (&operations[..], tree.errors().len()) else { return Ok(None) };
 
-    expander.variables = match envelope.variables {
-        Some(Value::Object(variables)) => variables,
-        Some(Value::String(text)) if !text.is_empty() => serde_json::from_str(&text).map_err(|_| Malformed::Body)?,
-        _ => Map::new(),
-    };
+    expander.variables = envelope.variables.map_or(Ok(HashMap::default()), |json| named_values(json.get()))?;
     for definition in operation.variable_definitions().iter().flat_map(cst::VariableDefinitions::variable_definitions) {
         let default = expander.value(definition.default_value().and_then(|default| default.value()))?;
-        expander.variables.entry(text(definition.variable().and_then(|variable| variable.name()))).or_insert(default);
+        expander.defaults.entry(text(definition.variable().and_then(|variable| variable.name()))).or_insert(default);
     }
-    let mut fields = Vec::new();
+    let mut fields = Fields::default();
     expander.select(operation.selection_set(), &mut fields, &mut Vec::new(), 0)?;
     Ok(Some(fields))
 }
@@ -108,7 +110,7 @@ fn envelope(request: &Request<'_>) -> Option<Envelope> {
     let envelope = match (in_url().next().is_some(), request.body, &request.json) {
         (true, [], _) if is_plain => Envelope {
             query: field("query").ok()??,
-            variables: field("variables").ok()?.map(Value::from),
+            variables: field("variables").ok()?.map(|text| to_raw_value(&text)).transpose().ok()?,
             operation_name: field("operationName").ok()?,
             extensions: None,
         },
@@ -122,6 +124,16 @@ fn envelope(request: &Request<'_>) -> Option<Envelope> {
     };
     // The server may run the stored document in place of the one beside it.
     envelope.extensions.as_ref().is_none_or(|extensions| !extensions.contains_key("persistedQuery")).then_some(envelope)
+}
+
+/// The members of an object, which may also come as JSON in a string.
+fn named_values(json: &str) -> Result<HashMap<String, Box<RawValue>>, Malformed> {
+    let object = match serde_json::from_str::<String>(json) {
+        Ok(text) if !text.is_empty() => serde_json::from_str(&text),
+        _ if json.starts_with('{') => serde_json::from_str(json),
+        _ => return Ok(HashMap::default()),
+    };
+    object.map_err(|_| Malformed::Body)
 }
 
 fn text(name: Option<cst::Name>) -> String {
@@ -138,8 +150,10 @@ fn variables(arguments: Option<cst::Arguments>) -> Vec<(String, String)> {
 
 #[derive(Default)]
 struct Expander {
-    fragments: foldhash::HashMap<String, cst::FragmentDefinition>,
-    variables: Map<String, Value>,
+    fragments: HashMap<String, cst::FragmentDefinition>,
+    /// Still as text, since a value takes many times that room.
+    variables: HashMap<String, Box<RawValue>>,
+    defaults: Map<String, Value>,
     work: usize,
 }
 
@@ -153,7 +167,7 @@ impl Expander {
     fn select(
         &mut self,
         set: Option<cst::SelectionSet>,
-        fields: &mut Vec<Field>,
+        fields: &mut Fields,
         within: &mut Vec<String>,
         depth: usize,
     ) -> Result<(), Malformed> {
@@ -161,23 +175,19 @@ impl Expander {
             return Err(Malformed::Graphql("is too long or too deeply nested"));
         }
         for selection in set.iter().flat_map(cst::SelectionSet::selections) {
-            self.spend(FIELD_WORK + fields.len() / 8)?;
+            self.spend(FIELD_WORK)?;
             match selection {
                 cst::Selection::Field(field) if self.is_included(field.directives())? => {
                     let name = text(field.name());
                     let key = field.alias().map_or_else(|| name.clone(), |alias| text(alias.name()));
                     let arguments = self.arguments(field.arguments())?;
-                    let place = fields.iter().position(|known| known.key == key).unwrap_or_else(|| {
-                        fields.push(Field {
-                            key,
-                            name: name.clone(),
-                            arguments: arguments.clone(),
-                            variables: variables(field.arguments()),
-                            ..Field::default()
-                        });
-                        fields.len() - 1
+                    let known = fields.entry(key.clone()).or_insert_with(|| Field {
+                        key,
+                        name: name.clone(),
+                        arguments: arguments.clone(),
+                        variables: variables(field.arguments()),
+                        ..Field::default()
                     });
-                    let known = &mut fields[place];
                     known.is_ambiguous |= known.name != name || known.arguments != arguments;
                     self.select(field.selection_set(), &mut known.children, within, depth + 1)?;
                 }
@@ -189,7 +199,10 @@ impl Expander {
                     if within.contains(&name) {
                         return Err(Malformed::Graphql("has a fragment that includes itself"));
                     }
-                    let set = self.fragments.get(&name).and_then(cst::FragmentDefinition::selection_set);
+                    let fragment = self.fragments.get(&name).cloned();
+                    // Its commas and comments are stepped over each time, too.
+                    self.spend(fragment.as_ref().map_or(0, |fragment| fragment.syntax().text_range().len().into()))?;
+                    let set = fragment.and_then(|fragment| fragment.selection_set());
                     within.push(name);
                     self.select(set, fields, within, depth + 1)?;
                     within.pop();
@@ -224,9 +237,7 @@ impl Expander {
         self.spend(FIELD_WORK / 4)?;
         let value = match value {
             None => Value::Null,
-            Some(cst::Value::Variable(variable)) => {
-                self.variables.get(&text(variable.name())).cloned().unwrap_or_default()
-            }
+            Some(cst::Value::Variable(variable)) => self.variable(&text(variable.name()))?,
             Some(cst::Value::ListValue(list)) => return list.values().map(|item| self.value(Some(item))).collect(),
             Some(cst::Value::ObjectValue(object)) => {
                 return object
@@ -243,5 +254,15 @@ impl Expander {
         };
         self.spend(value.to_string().len())?;
         Ok(value)
+    }
+
+    fn variable(&mut self, name: &str) -> Result<Value, Malformed> {
+        let Some(json) = self.variables.get(name).cloned() else {
+            return Ok(self.defaults.get(name).cloned().unwrap_or_default());
+        };
+        // Each value inside another follows one of these bytes. All are paid for before any is built.
+        let values = memchr::memchr3_iter(b',', b'[', b'{', json.get().as_bytes()).count();
+        self.spend(json.get().len() + values * FIELD_WORK)?;
+        serde_json::from_str(json.get()).map_err(|_| Malformed::Body)
     }
 }
