@@ -79,14 +79,9 @@ impl Mask {
 
     fn search(&self, text: &[u8]) -> Option<Vec<u8>> {
         let (mut masked, mut from) = (None, 0);
-        while from < text.len() {
-            let anchor = match &self.anchors {
-                Some(anchors) => anchors.find(&text[from..]).map(|found| from + found),
-                None => Some(from),
-            };
-            let Some(anchor) = anchor else { break };
-            for start in from.max(anchor.saturating_sub(needle::LONGEST_LEAD))..=anchor {
-                for needle in &self.needles {
+        while let Some(anchor) = self.anchor(text, from) {
+            for needle in &self.needles {
+                for start in from.max(anchor.saturating_sub(needle.lead))..=anchor {
                     if let Fit::Whole(length) | Fit::AtLeast(length) = needle.fit(&text[start..]) {
                         masked.get_or_insert_with(|| text.to_vec())[start..start + length].fill(needle.filler());
                     }
@@ -97,12 +92,21 @@ impl Mask {
         masked
     }
 
+    /// The first at or after `from`.
+    fn anchor(&self, text: &[u8], from: usize) -> Option<usize> {
+        let rest = text.get(from..).filter(|rest| !rest.is_empty())?;
+        self.anchors.as_ref().map_or(Some(0), |anchors| anchors.find(rest)).map(|found| from + found)
+    }
+
     /// Where the end of `text` might be the start of a secret, and from where it has to wait for that reason.
     /// Each is its length, if nowhere.
     fn undecided(&self, text: &[u8]) -> (usize, usize) {
         let (mut open, mut waiting) = (text.len(), text.len());
+        let longest = self.needles.iter().map(|needle| needle.longest).max().unwrap_or_default();
+        // What has got past its window has shown an anchor.
+        let anchor = self.anchor(text, text.len().saturating_sub(longest)).unwrap_or(text.len());
         for needle in &self.needles {
-            for start in text.len().saturating_sub(needle.longest())..waiting {
+            for start in text.len().saturating_sub(needle.longest).max(anchor.saturating_sub(needle.lead))..waiting {
                 match needle.fit(&text[start..]) {
                     Fit::SoFar | Fit::AtLeast(_) => {
                         waiting = start;

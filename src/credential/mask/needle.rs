@@ -9,8 +9,6 @@ use smallvec::{SmallVec, smallvec};
 pub(super) const WINDOW: usize = 48;
 /// The most bytes that one character and a line break can take.
 const WIDEST: usize = 24;
-/// How far before an anchor its needle can start.
-pub(super) const LONGEST_LEAD: usize = WINDOW * WIDEST;
 /// Shorter Base64 would turn up in other data by chance.
 const SHORTEST_BASE64: usize = 8;
 /// Where Base64 is wrapped, also inside a JSON string.
@@ -23,6 +21,10 @@ pub(super) struct Needle {
     /// The bytes with which it can start.
     starts: [bool; 256],
     is_base64: bool,
+    /// The most bytes that its window takes, and so how far before an anchor it can start.
+    pub(super) lead: usize,
+    /// The most bytes that all of it takes, in lines of any usual width.
+    pub(super) longest: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -60,7 +62,13 @@ impl Needle {
         for spelling in text.chars().take(1).flat_map(|first| &spellings[&first]) {
             starts[usize::from(spelling[0])] = true;
         }
-        Self { characters: text.chars().collect(), spellings, starts, is_base64 }
+        let width = |count, plain| {
+            let characters = text.chars().take(count);
+            characters.map(|character| if character.is_ascii_alphanumeric() { plain } else { WIDEST }).sum::<usize>()
+        };
+        let (lead, longest) =
+            (width(WINDOW, if is_base64 { br"A\r\n".len() } else { 1 }), width(text.len(), 2) + WIDEST);
+        Self { characters: text.chars().collect(), spellings, starts, is_base64, lead, longest }
     }
 
     /// Its runs of letters and digits, which are never escaped.
@@ -83,14 +91,6 @@ impl Needle {
         self.characters.len()
     }
 
-    pub(super) fn longest(&self) -> usize {
-        self.characters
-            .iter()
-            .map(|character| if character.is_ascii_alphanumeric() { 2 } else { WIDEST })
-            .sum::<usize>()
-            + WIDEST
-    }
-
     /// Base64 stays decodable.
     pub(super) fn filler(&self) -> u8 {
         if self.is_base64 { b'A' } else { b'*' }
@@ -105,10 +105,10 @@ impl Needle {
         // `%` may be itself or the start of `%25`, so several readings can be alive at once.
         let mut ends: SmallVec<[usize; 4]> = smallvec![0];
         let mut ran_out = false;
-        let mut after = |ends: &[usize], spellings: &mut dyn Iterator<Item = &[u8]>| {
+        let after = |ends: &[usize], spellings: &mut dyn Iterator<Item = &[u8]>, ran_out: &mut bool| {
             let mut found = SmallVec::<[usize; 4]>::new();
             for spelling in spellings {
-                ran_out |=
+                *ran_out |=
                     ends.iter().any(|&end| text.len() - end < spelling.len() && spelling.starts_with(&text[end..]));
                 found.extend(
                     ends.iter().filter(|&&end| text[end..].starts_with(spelling)).map(|end| end + spelling.len()),
@@ -119,14 +119,25 @@ impl Needle {
             found
         };
         for (count, character) in self.characters.iter().enumerate() {
+            // Most steps have one reading, of a byte that can only be itself.
+            if let [end] = &mut ends[..]
+                && character.is_ascii_alphanumeric()
+                && let Some(&byte) = text.get(*end).filter(|byte| !BREAKS.iter().any(|own| own[0] == **byte))
+            {
+                if char::from(byte) != *character {
+                    return if ran_out { Fit::SoFar } else { Fit::No };
+                }
+                *end += 1;
+                continue;
+            }
             if self.is_base64 && count > 0 {
-                let wrapped = after(&ends, &mut BREAKS.into_iter());
+                let wrapped = after(&ends, &mut BREAKS.into_iter(), &mut ran_out);
                 if count <= 2 && wrapped.contains(&text.len()) {
                     return Fit::Paused;
                 }
                 ends.extend(wrapped);
             }
-            ends = after(&ends, &mut self.spellings[character].iter().map(Vec::as_slice));
+            ends = after(&ends, &mut self.spellings[character].iter().map(Vec::as_slice), &mut ran_out);
             if ends.is_empty() {
                 return if ran_out { Fit::SoFar } else { Fit::No };
             }

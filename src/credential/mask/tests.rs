@@ -16,6 +16,18 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(6))]
+
+    #[test]
+    fn nor_one_that_is_far_longer_than_its_window(secret in "[a-zA-Z0-9._/-]{400}", piece in 1..200_usize) {
+        let mask = Mask::of(&secret);
+        for echo in Mask::echoes(&secret) {
+            check_hidden(&mask, [&[b' '; 2000], echo.as_bytes(), b"]"], std::iter::repeat_n(piece, 4000 / piece));
+        }
+    }
+}
+
 #[test]
 fn a_finished_event_or_line_is_never_held_back() {
     let mut masker = Masker::new(Mask::of("sk_live_4eC39HqLyjWDarjtT1zdp7dc"));
