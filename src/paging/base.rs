@@ -74,6 +74,8 @@ impl BaseUrl {
         {
             return Located::Inside(rest.to_owned());
         }
+        // A body can hold any number of absolute URLs, and the target can be long.
+        let target = if is_absolute(reference) { "" } else { target };
         let resolved = self.url.join(&["/.", self.path(), target].concat()).and_then(|current| current.join(reference));
         let Ok(url) = resolved else { return Located::Outside(reference.to_owned()) };
         let here = matches!(url.scheme(), "http" | "https")

@@ -13,6 +13,9 @@ use super::seats::Seat;
 use super::tunnel::Tunnel;
 use crate::policy::Policy;
 
+/// A name in the DNS, and a port. Each rewritten URL repeats it.
+const LONGEST_AUTHORITY: usize = 255 + ":65535".len();
+
 /// What is the same for all requests on one connection.
 #[derive(Clone)]
 pub(super) struct Entrance {
@@ -81,7 +84,7 @@ impl Entrance {
         let authority =
             head.uri.authority().cloned().or_else(|| Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok());
         authority
-            .filter(|authority| !authority.as_str().contains('@'))
+            .filter(|authority| authority.as_str().len() <= LONGEST_AUTHORITY && !authority.as_str().contains('@'))
             .map(|authority| Origin { is_tls: self.is_tls, authority })
     }
 

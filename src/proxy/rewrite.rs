@@ -9,17 +9,29 @@ use http::header::{CONTENT_LOCATION, LINK, LOCATION};
 
 use super::body;
 use super::call::{Call, Destination, Exchange, Payload, Reply, Whole};
-use super::refusal::Refusal;
+use super::refusal::{Fault, Refusal};
 use super::stage::Next;
 use crate::paging::{Located, Parameter, is_absolute, link};
+
+/// A relative link of a few bytes becomes as long as the request's URL.
+const MOST_LINKS: usize = 256;
 
 pub(super) async fn rewrite(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
     let urls = Urls { exchange: &call.known, route: &call.route };
 
+    let mut links = 0;
     for (name, value) in &mut reply.headers {
         let rewritten = match *name {
-            LINK => Some(urls.in_links(value.as_bytes())),
+            LINK => {
+                links += memchr::memchr_iter(b'<', value.as_bytes()).count();
+                if links > MOST_LINKS {
+                    return Err(
+                        Fault::Broken(format!("its `Link` header is past the limit of {MOST_LINKS} links")).into()
+                    );
+                }
+                Some(urls.in_links(value.as_bytes()))
+            }
             LOCATION | CONTENT_LOCATION => {
                 str::from_utf8(value.as_bytes()).ok().map(|url| urls.for_agent(url).into_bytes())
             }

@@ -135,3 +135,14 @@ fn a_relative_next_url_in_a_body_stays_as_it_is() {
     assert_eq!(rig.orders("").assert_verdict(MORE).text(), body);
     rig.orders("page=2").assert_verdict(COMPLETE);
 }
+
+#[test]
+fn rewriting_cannot_blow_a_header_up() {
+    let links = |call: &Call| vec!["<?page=2>"; call.uri.path()[1..].parse().unwrap()].join(",");
+    let rig = Setup::new(move |call| Answer::empty(204).header("link", &links(call))).start();
+    assert_eq!(rig.get("/shop/256").header("link").matches(&rig.url("/shop/256?page=2")).count(), 256);
+    rig.get("/shop/257").assert_refused(502, "upstream_error");
+
+    let reply = rig.request("GET", "/shop/1").header("host", &"h".repeat(262)).send();
+    assert_eq!(reply.header("link"), format!("<{}>", rig.url("/shop/1?page=2")));
+}
