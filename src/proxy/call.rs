@@ -306,8 +306,8 @@ impl Answer {
         Self::new(status, headers, Payload::Whole(Whole::plain(text.into())))
     }
 
-    pub(super) fn json(status: StatusCode, value: &serde_json::Value) -> Reply {
-        Self::own(status, "application/json; charset=utf-8", format!("{value}\n"))
+    pub(super) fn json(status: StatusCode, value: &impl serde::Serialize) -> Reply {
+        Self::own(status, "application/json; charset=utf-8", serde_json::to_string(value).unwrap_or_default() + "\n")
     }
 }
 

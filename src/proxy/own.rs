@@ -5,8 +5,7 @@ use futures_util::future::OptionFuture;
 use http::header::ACCEPT;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
 use super::body;
 use super::call::{Answer, Identified, Known, Payload, Reply, Whole};
@@ -34,7 +33,7 @@ pub(super) async fn serve(request: &mut Identified, _: Next<Identified>) -> Resu
         _ => return Err(Fault::NotFound.into()),
     };
     let report = report(known, id)?;
-    Ok(negotiated(known, || json!(report), || report.to_string())?)
+    Ok(negotiated(known, &report, || report.to_string())?)
 }
 
 fn report(known: &Known, id: TraversalId) -> Result<Report, Fault> {
@@ -42,11 +41,18 @@ fn report(known: &Known, id: TraversalId) -> Result<Report, Fault> {
 }
 
 fn all_reports(known: &Known) -> Result<Reply, Fault> {
+    #[derive(Serialize)]
+    struct All<'a> {
+        run: &'a str,
+        traversals: &'a [Report],
+        unreported: u64,
+    }
+
     let (reports, unreported) = known.run.read(|run, _, now| (run.reports(now), run.unreported(now)));
     // In an agent's own run, which never ends, most would be from earlier tasks.
     let unreported = if known.run.is_issued() { unreported } else { 0 };
-    let json = || json!({"run": known.run.name, "traversals": reports, "unreported": unreported});
-    negotiated(known, json, || Report::all(&reports, unreported))
+    let json = All { run: &known.run.name, traversals: &reports, unreported };
+    negotiated(known, &json, || Report::all(&reports, unreported))
 }
 
 async fn stop(known: &Known, traversal: TraversalId, body: Option<Incoming>) -> Result<TraversalId, Fault> {
@@ -90,15 +96,11 @@ async fn cut(known: &Known, traversal: TraversalId) -> Result<TraversalId, Fault
     Ok(traversal)
 }
 
-fn negotiated(
-    known: &Known,
-    json: impl FnOnce() -> serde_json::Value,
-    text: impl FnOnce() -> String,
-) -> Result<Reply, Fault> {
+fn negotiated(known: &Known, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<Reply, Fault> {
     let accepted = known.head.headers.get_all(ACCEPT);
     let mut reply =
         if accepted.iter().any(|line| line.to_str().is_ok_and(|line| line.to_ascii_lowercase().contains("json"))) {
-            Answer::json(StatusCode::OK, &json())
+            Answer::json(StatusCode::OK, json)
         } else {
             Answer::own(StatusCode::OK, "text/plain; charset=utf-8", text())
         };

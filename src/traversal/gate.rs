@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::walk::Traversal;
-use super::{Completion, Denial, Reason, RequestId, Run, Story, Terms, TraversalId, View};
+use super::{About, Completion, Denial, Reason, RequestId, Run, Story, Terms, TraversalId, View};
 use crate::clock::Time;
 use crate::paging::{Digest, Intent, Path, Scope};
 
@@ -174,7 +174,8 @@ impl Run {
         // Until a page is on its way there is nothing to spoil.
         let begun = self.traversals.values().filter(|traversal| traversal.spent.pages + traversal.spent.reserved > 0);
         let fresh = begun.filter(|traversal| traversal.evidence.caveats.iter().all(|own| own != Reason::ChangedByRun));
-        let moved: Vec<_> = fresh.filter(|traversal| write.may_move(traversal)).map(|traversal| traversal.id).collect();
+        let may_move = write.may_move();
+        let moved: Vec<_> = fresh.filter(|traversal| may_move(traversal)).map(|traversal| traversal.id).collect();
         for id in &moved {
             self.traversals
                 .entry(*id)
@@ -185,13 +186,17 @@ impl Run {
 }
 
 impl Write {
-    pub(super) fn may_move(&self, traversal: &Traversal) -> bool {
-        if traversal.about.upstream != self.upstream || traversal.is_finished() {
-            return false;
+    /// Tells the traversals whose lists it may move.
+    pub(super) fn may_move(&self) -> impl Fn(&Traversal) -> bool {
+        let written = Path::parse(&self.scope.path);
+        move |traversal| {
+            let About { upstream, scope, bindings, .. } = &*traversal.about;
+            let is_above =
+                || written.as_ref().zip(Path::parse(&scope.path)).is_none_or(|(written, list)| written.is_under(&list));
+            !traversal.is_finished()
+                && *upstream == self.upstream
+                && (self.intents.iter().any(|intent| bindings.contains(&intent.binding)) || is_above())
         }
-        let paths = Path::parse(&self.scope.path).zip(Path::parse(&traversal.about.scope.path));
-        paths.is_none_or(|(written, list)| written.is_under(&list))
-            || self.intents.iter().any(|intent| traversal.about.bindings.contains(&intent.binding))
     }
 }
 
