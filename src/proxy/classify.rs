@@ -36,7 +36,14 @@ pub(super) async fn classify(request: &mut Identified, next: Next<Call>) -> Resu
         }
         Some(body) => Upload::flowing(body),
     };
-    let (is_read, lists, tentative) = understand(&known, &route, body.bytes().map_or(&[], |bytes| bytes))?;
+    let (is_read, lists, tentative) = match body.bytes().filter(|bytes| !bytes.is_empty()) {
+        Some(bytes) => {
+            let (known, route, bytes) = (known.clone(), Arc::clone(&route), bytes.clone());
+            Box::pin(body::aside(bytes.len() * body::REQUEST_WEIGHT, move || understand(&known, &route, &bytes)))
+                .await??
+        }
+        None => understand(&known, &route, &[])?,
+    };
     let is_read = is_read && !websocket::is_wanted(head);
 
     if body.bytes().is_some() {

@@ -51,7 +51,8 @@ pub(super) async fn inspect(call: &mut Call, next: Next<Call>) -> Result<Reply, 
         body::read_page(stream, limit, memory).await
     };
     let expansion = if reply.headers.contains_key(CONTENT_ENCODING) { body::EXPANSION } else { 1 };
-    body::aside(wire.as_ref().map_or(0, Bytes::len) * expansion, move || inspection.read(reply, wire)).await?
+    let size = wire.as_ref().map_or(0, Bytes::len) * expansion + inspection.body.len() * body::REQUEST_WEIGHT;
+    body::aside(size, move || inspection.read(reply, wire)).await?
 }
 
 struct Inspection {
