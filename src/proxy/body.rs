@@ -1,8 +1,8 @@
 //! Bodies on their way through: to the upstream, from it, and to the agent.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
@@ -11,15 +11,16 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
+use tokio::sync::Semaphore;
 use tokio::time::Sleep;
 
 use super::call::{Exchange, Payload};
-use super::headers;
 use super::meter::Delivery;
 use super::pool::Download;
 use super::refusal::Fault;
 use super::seats::Unsent;
 use super::share::Share;
+use super::{headers, lanes};
 use crate::budget::Span;
 use crate::paging::coding::{Coding, Undecodable};
 
@@ -247,7 +248,14 @@ pub(super) async fn aside<T: Send + 'static>(
     if size < LARGE {
         return Ok(work());
     }
-    tokio::task::spawn_blocking(work).await.map_err(|_| Fault::Unavailable("read this answer"))
+    // The work takes memory that no share counts, and more of it at once would end no sooner.
+    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(lanes::cores()));
+    let turn = TURNS.acquire().await;
+    let work = move || {
+        let _turn = turn;
+        work()
+    };
+    tokio::task::spawn_blocking(work).await.map_err(|_| Fault::Unavailable("read this body"))
 }
 
 pub(super) fn decode(coding: Coding, wire: &[u8], limit: ByteSize, memory: &Arc<Share>) -> Result<Bytes, Fault> {

@@ -22,8 +22,7 @@ pub(super) struct Lanes {
 
 impl Lanes {
     pub(super) fn new() -> Self {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        Self { first: Arc::new(Handle::current()), others: Vec::new(), cores }
+        Self { first: Arc::new(Handle::current()), others: Vec::new(), cores: cores() }
     }
 
     /// The one with the fewest connections. Another is started only when each has one.
@@ -41,6 +40,10 @@ impl Lanes {
         let others = self.others.iter().map(|worker| &worker.runtime);
         others.fold(&self.first, |best, lane| std::cmp::min_by_key(best, lane, |lane| Arc::strong_count(lane)))
     }
+}
+
+pub(super) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// A thread with a runtime. Dropping it drops its tasks, and waits for that: a call that is cut off has a line to write.

@@ -264,3 +264,14 @@ fn what_a_query_expands_to_is_paid_for_before_it_is_built() {
     plain(&rig, &padded).assert_refused(400, "bad_request");
     assert_eq!(rig.api.count(), 1);
 }
+
+#[test]
+fn variables_that_cannot_be_read_never_make_a_later_page_the_first() {
+    let rig = serving([json!({"orders": connection(1, false)})]);
+    let query = format!("query($a: ID) {{ orders(first: 1, after: $a) {{ {PAGE} }} }}");
+    for variables in [r#""{\"a\": \"\ud83d\"}""#, r#"{"a": "\ud83d"}"#, r#"{"a": "late", "\ud83d": 1}"#] {
+        let body = format!(r#"{{"query": "{query}", "variables": {variables}}}"#);
+        rig.request("POST", "/shop/graphql").body(body).send().assert_refused(400, "bad_request");
+    }
+    assert_eq!(rig.api.count(), 0);
+}

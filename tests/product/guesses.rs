@@ -211,3 +211,15 @@ fn a_guess_takes_no_overlong_name_and_finds_an_envelope_behind_much_data() {
     rig.get("/shop/128").assert_verdict(GUESSED_END);
     assert_eq!(rig.get("/shop/129").stamp("traversal"), "");
 }
+
+#[test]
+fn a_request_full_of_nulls_keeps_its_walk() {
+    let nulls = |count| (0..count).map(|number| (format!("f{number}"), Value::Null)).collect::<Value>();
+    let filter: Value = (0..8).map(|number| (format!("g{number}"), nulls(60))).collect();
+    let script = |call: &Call| Answer::json(json!({"data": [{"id": call.index}], "has_more": true}));
+    let rig = Setup::new(script).no_lists().upstream("reads = ['POST /search']").start();
+    for page in 1..=3 {
+        let reply = rig.request("POST", "/shop/search").json(json!({"filter": filter, "page": page})).send();
+        assert_eq!(reply.count("seen", "pages"), page);
+    }
+}

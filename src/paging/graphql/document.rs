@@ -128,9 +128,9 @@ fn envelope(request: &Request<'_>) -> Option<Envelope> {
 
 /// The members of an object, which may also come as JSON in a string.
 fn named_values(json: &str) -> Result<HashMap<String, Box<RawValue>>, Malformed> {
-    let object = match serde_json::from_str::<String>(json) {
-        Ok(text) if !text.is_empty() => serde_json::from_str(&text),
-        _ if json.starts_with('{') => serde_json::from_str(json),
+    let object = match json.as_bytes() {
+        [b'{', ..] => serde_json::from_str(json),
+        [b'"', _, _, ..] => serde_json::from_str(json).and_then(|text: String| serde_json::from_str(&text)),
         _ => return Ok(HashMap::default()),
     };
     object.map_err(|_| Malformed::Body)
@@ -237,7 +237,13 @@ impl Expander {
         self.spend(FIELD_WORK / 4)?;
         let value = match value {
             None => Value::Null,
-            Some(cst::Value::Variable(variable)) => self.variable(&text(variable.name()))?,
+            Some(cst::Value::Variable(variable)) => {
+                let name = text(variable.name());
+                if let Some(json) = self.variables.get(&name).cloned() {
+                    return self.parse(json.get());
+                }
+                self.defaults.get(&name).cloned().unwrap_or_default()
+            }
             Some(cst::Value::ListValue(list)) => return list.values().map(|item| self.value(Some(item))).collect(),
             Some(cst::Value::ObjectValue(object)) => {
                 return object
@@ -256,13 +262,12 @@ impl Expander {
         Ok(value)
     }
 
-    fn variable(&mut self, name: &str) -> Result<Value, Malformed> {
-        let Some(json) = self.variables.get(name).cloned() else {
-            return Ok(self.defaults.get(name).cloned().unwrap_or_default());
-        };
-        // Each value inside another follows one of these bytes. All are paid for before any is built.
-        let values = memchr::memchr3_iter(b',', b'[', b'{', json.get().as_bytes()).count();
-        self.spend(json.get().len() + values * FIELD_WORK)?;
-        serde_json::from_str(json.get()).map_err(|_| Malformed::Body)
+    /// Pays for all values before any is built.
+    fn parse(&mut self, json: &str) -> Result<Value, Malformed> {
+        // Each value inside another follows one of these bytes.
+        let inner =
+            if json.starts_with('"') { 0 } else { memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).count() };
+        self.spend(json.len() + inner * FIELD_WORK)?;
+        serde_json::from_str(json).map_err(|_| Malformed::Body)
     }
 }

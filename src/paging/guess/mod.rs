@@ -39,7 +39,7 @@ const TOTALS: &[&str] = &["total", "totalcount", "totalelements", "totalitems", 
 /// Members that show a list to be numbered.
 const COUNTERS: &[&str] = &["totalpages", "pagecount", "perpage", "pagesize", "currentpage"];
 /// Each field of a request is held against each that is ignored.
-const MOST_IGNORED: usize = 64;
+const MOST_IGNORED: usize = 256;
 
 impl Lists {
     /// The rule that this answer suggests, if it has records and some sign of being one page of several.
@@ -149,7 +149,7 @@ fn is_page(name: &str) -> bool {
     PAGES.contains(&name) || name == "p"
 }
 
-/// Every field of a request, and the members near the top of its JSON body.
+/// The fields of a request and the members near the top of its JSON body, but for those with overlong names.
 fn places<'a>(request: &'a Request<'_>) -> impl Iterator<Item = (InRequest, Value<'a>)> {
     let form = if request.json.is_some() { &[][..] } else { &request.form };
     let fields = [(&request.query[..], InRequest::Query as fn(_) -> _), (form, InRequest::Form)].into_iter().flat_map(
@@ -173,7 +173,7 @@ impl Rule {
     ) -> Listing<'a> {
         let mut rule =
             Self { cursor: Places::default(), size: Several::default(), ignore: Several::default(), ..self.clone() };
-        let mut best = None;
+        let (mut best, mut positions, mut blanks) = (None, Vec::new(), Vec::new());
         for (at, value) in places(request) {
             let (name, text) = (letters(at.name().unwrap_or_default().as_bytes()), value.text());
             let issued = || {
@@ -196,16 +196,15 @@ impl Rule {
                 let rank = (issued(), !value.is_blank() && *text != *b"null" && !is_first);
                 best = best.filter(|(best, _)| *best >= rank).or(rank.1.then(|| (rank, at.clone())));
                 // What the request's other positions say is no filter either.
-                rule.ignore.0.push(at);
+                positions.push(at);
             } else if value.is_blank() || *text == *b"null" {
                 // It may be where page two has its cursor.
-                rule.ignore.0.push(at);
+                blanks.push(at);
             } else if (text.len() > 3 || value.count().is_none()) && issued() {
                 best = best.filter(|((issued, _), _)| *issued).or(Some(((true, true), at)));
             }
         }
-        rule.ignore.0.truncate(MOST_IGNORED);
-        rule.ignore.0.shrink_to_fit();
+        rule.ignore.0.extend(positions.into_iter().chain(blanks).take(MOST_IGNORED));
         rule.cursor = Places::any(best.map(|(_, at)| at));
         Listing {
             rule: Arc::new(rule),
