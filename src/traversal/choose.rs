@@ -97,7 +97,7 @@ impl Run {
     /// What the API said of this position in any walk of the query, since starting over must not
     /// shake it off: the end of its pause, and whether it turned this credential away.
     pub(super) fn holds(&self, wish: &Wish, position: Position, now: Time) -> (Time, bool) {
-        self.of_query(wish.ask.query).fold((now, false), |(paused_until, denied), other| {
+        self.of_query(wish.ask.query).fold((Time::default(), false), |(paused_until, denied), other| {
             let paused_until =
                 if other.paused_at == position.into() { paused_until.max(other.paused_until) } else { paused_until };
             let holds = other.denied.is_some() && now < other.deadline();

@@ -49,7 +49,7 @@ pub(super) struct Traversal {
     /// It was read in one call with another list, so its last cursor may come for as long as that one goes on.
     #[serde(skip)]
     pub(super) has_company: bool,
-    /// The API's `Retry-After`.
+    /// The API's `Retry-After`. It is never just the present, which is the future to a replica whose clock is behind.
     pub(super) paused_until: Time,
     pub(super) paused_at: Spot,
     /// The version of the credential that the API turned away, until a page comes.
@@ -160,7 +160,7 @@ impl Traversal {
             continued: false,
             probed: false,
             has_company: false,
-            paused_until: now,
+            paused_until: Time::default(),
             paused_at: Spot::FIRST,
             order: wish.ask.order,
             denied: None,

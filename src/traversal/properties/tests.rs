@@ -198,6 +198,14 @@ fn an_archived_walks_link_is_not_taken_for_page_one() {
 }
 
 #[test]
+fn a_replica_whose_clock_is_behind_sees_no_pause() {
+    let (mut run, ahead) = (Run::default(), Time::default() + Duration::from_secs(10));
+    take_page(&mut run, &[page_one(1)], Some(Digest::of(&2_u64)), ahead).unwrap();
+    assert_eq!(take_page(&mut run, &[page_one(2)], None, Time::default() + Duration::from_secs(9)), Ok(()));
+    assert!(run.traversals[&TraversalId(1)].is_complete());
+}
+
+#[test]
 fn lists_that_are_read_in_one_call_are_not_archived() {
     let mut run = Run::default();
     take_page(&mut run, &[page_one(1), page_one(2)], None, Time::default()).unwrap();
