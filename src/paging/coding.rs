@@ -93,13 +93,14 @@ impl Coding {
 /// Decodes a body piece by piece, so that no input can demand more memory than the caller gives.
 pub(crate) struct Decoder {
     coding: Coding,
-    /// `None` between members.
+    /// It serves each member in turn: to make one costs more than a small member does.
     member: Option<Box<dyn DecodeV2 + Send + Sync>>,
+    is_whole: bool,
 }
 
 impl Decoder {
     pub(crate) fn new(coding: Coding) -> Self {
-        Self { coding, member: None }
+        Self { coding, member: None, is_whole: true }
     }
 
     /// Consumes `input` until it is spent or `output` is full, and returns the bytes written.
@@ -107,10 +108,12 @@ impl Decoder {
         let mut output = WriteBuffer::new_initialized(output);
         while !output.has_no_spare_space() {
             let member = match (&mut self.member, input.first()) {
-                (Some(member), _) => member,
+                (Some(member), _) if !self.is_whole => member,
+                (_, None) => break,
+                (Some(member), _) => member.reinit().map(|()| member)?,
                 (none, Some(&first)) => none.insert(Self::member(self.coding, first)),
-                (None, None) => break,
             };
+            self.is_whole = false;
             let (mut source, before) = (PartialBuffer::new(*input), output.written_len());
             let ended = match member.decode(&mut source, &mut output) {
                 // With no input a decoder hands over what it holds, and zlib calls having nothing an error.
@@ -119,7 +122,7 @@ impl Decoder {
             };
             *input = &input[source.written_len()..];
             if ended {
-                self.member = None;
+                self.is_whole = true;
             } else if source.written_len() == 0 && output.written_len() == before {
                 return if input.is_empty() { Ok(before) } else { Err(io::ErrorKind::InvalidData.into()) };
             }
@@ -129,7 +132,7 @@ impl Decoder {
 
     /// Whether the input so far ends where a stream ends.
     pub(crate) fn is_whole(&self) -> bool {
-        self.member.is_none()
+        self.is_whole
     }
 
     fn member(coding: Coding, first_byte: u8) -> Box<dyn DecodeV2 + Send + Sync> {
@@ -187,8 +190,11 @@ pub(crate) mod tests {
 
     #[test]
     fn members_after_the_first_are_read_too() {
-        let (coding, member) = encodings(b"ab").remove(0);
-        assert_eq!(coding.decode(&member.repeat(2), |_| true).unwrap(), b"abab");
+        for (coding, member) in encodings(b"ab") {
+            assert_eq!(coding.decode(&member.repeat(3), |_| true).unwrap(), b"ababab");
+            let cut = &member.repeat(2)[..2 * member.len() - 1];
+            assert!(coding.decode(cut, |_| true).is_err(), "{coding:?}");
+        }
     }
 
     #[test]
