@@ -1,5 +1,7 @@
 //! A tool's result. Clients show a model the text or the structured content, so each holds everything.
 
+use std::collections::HashSet;
+
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value, json};
 
@@ -55,12 +57,13 @@ impl From<Answer> for CallToolResult {
 
 /// A record as JSON or, if parsing would round one of its numbers, as the string that spells it.
 fn exact(line: &str) -> Value {
-    let mut long = line.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|digits| digits.len() > 16).peekable();
-    let parsed = serde_json::from_str::<Value>(line).ok().filter(|value| {
-        long.peek().is_none() || {
-            let spelt = value.to_string();
-            long.all(|digits| spelt.contains(digits))
-        }
-    });
+    fn long(text: &str) -> HashSet<&str> {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').filter(|digits| digits.len() > 16).collect()
+    }
+
+    let given = long(line);
+    let parsed = serde_json::from_str::<Value>(line)
+        .ok()
+        .filter(|value| given.is_empty() || given.is_subset(&long(&value.to_string())));
     parsed.unwrap_or_else(|| line.into())
 }

@@ -34,7 +34,9 @@ pub(super) async fn record(call: &mut Call, next: Next<Call>) -> Result<Reply, R
 struct UnderWay(Known, Arc<Write>);
 
 impl UnderWay {
-    async fn begin(known: Known, (write, permit): (Write, Permit), timeouts: Timeouts) -> Result<Self, Fault> {
+    async fn begin(known: Known, (mut write, permit): (Write, Permit), timeouts: Timeouts) -> Result<Self, Fault> {
+        // Only the gate needs these, and a shared store is sent every write in flight with each new one.
+        write.intents.iter_mut().for_each(|intent| intent.targets = None);
         let under_way = Self(known, Arc::new(write));
         let Self(known, write) = &under_way;
         let begin = known.run.step(|run, _, now| {

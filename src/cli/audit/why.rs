@@ -10,6 +10,9 @@ use super::{Audit, Format, Status, report};
 use crate::audit::{Filter, Order};
 use crate::traversal::RequestId;
 
+/// To read past this many lines costs no more than a new search.
+const NEAR: u64 = 256;
+
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// As in the `Pagewarden-Request` header, or in `audit show`
@@ -21,9 +24,11 @@ pub(super) fn run(audit: &Audit, &Arguments { request }: &Arguments) -> Status {
     let missing = || format!("the journal has no call {request}; `pagewarden audit show` lists the calls that it has");
     let evidence = audit.store.why(request)?.ok_or_else(missing)?;
     let each_line = |visit: &mut dyn FnMut(crate::audit::Line<'_>) -> io::Result<()>| {
-        evidence.lines.iter().try_for_each(|seq| {
-            let filter = Filter { from: Some(*seq), to: Some(*seq), ..Filter::default() };
-            audit.store.scan(&filter, Order::OldestFirst, |line| visit(line).map(Continue))
+        evidence.lines.chunk_by(|seq, next| next - seq <= NEAR).try_for_each(|seqs| {
+            let filter = Filter { from: seqs.first().copied(), to: seqs.last().copied(), ..Filter::default() };
+            audit.store.scan(&filter, Order::OldestFirst, |line| {
+                if seqs.binary_search(&line.seq).is_ok() { visit(line).map(Continue) } else { Ok(Continue(())) }
+            })
         })
     };
     if audit.format == Format::Json {
