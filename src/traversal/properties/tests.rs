@@ -122,12 +122,15 @@ proptest! {
         size in 1..7_u64,
         clients in 1..=10_usize,
         turns in prop::collection::vec(any::<usize>(), 1..40),
+        // Each step is taken by some replica, and their clocks differ.
+        clocks in prop::collection::vec(0..5000_u64, 1..8),
     ) {
         let budget = TraversalBudget { pages: api.pages(size), ..TraversalBudget::default() };
         let mut world = World::new(api, budget, ample());
         let mut waiting: Vec<(Position, Option<Flight>)> = (0..clients).map(|_| (Position::First, None)).collect();
-        let mut turns = turns.into_iter().cycle();
+        let (mut turns, mut clocks) = (turns.into_iter().cycle(), clocks.into_iter().cycle());
         while let Some(client) = take(&mut waiting, turns.next().unwrap()) {
+            world.now = Time::default() + Duration::from_millis(clocks.next().unwrap());
             match client {
                 (position, None) => waiting.push((position, Some(world.send(position, size).unwrap()))),
                 (_, Some(flight)) => match world.receive(flight) {
@@ -195,14 +198,6 @@ fn an_archived_walks_link_is_not_taken_for_page_one() {
     take_page(&mut run, &[page_one(2)], None, start).unwrap();
     take_page(&mut run, &[page_one(3)], None, later).unwrap();
     assert_eq!(take_page(&mut run, &[page_one(2)], None, later), Err(Denial::UnknownCursor));
-}
-
-#[test]
-fn a_replica_whose_clock_is_behind_sees_no_pause() {
-    let (mut run, ahead) = (Run::default(), Time::default() + Duration::from_secs(10));
-    take_page(&mut run, &[page_one(1)], Some(Digest::of(&2_u64)), ahead).unwrap();
-    assert_eq!(take_page(&mut run, &[page_one(2)], None, Time::default() + Duration::from_secs(9)), Ok(()));
-    assert!(run.traversals[&TraversalId(1)].is_complete());
 }
 
 #[test]
