@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from load import Walk, connect, many_agents
+from load import Walk
 from rounds import Rounds, Rows, ratio, whole
 from servers import TOKEN, Site, free_port
 
@@ -65,8 +65,9 @@ def profile(bench: Rounds) -> Rows:
     yield "µs of CPU a page", "pagewarden", "nginx", "ours / nginx", "ours / plain walk"
     for size in ("1k", "30k"):
         with api(bench.site, walk := Linked(size)) as site:
-            sides = [partial(cpu, site, name, walk, bench.seconds) for name in ("pagewarden", "nginx")]
-            ours, nginx, plain = bench.in_turns([*sides, partial(bench.cpu, Walk(size), "pagewarden")])
+            linked, start = replace(bench, site=site), partial(site.pagewarden, upstream_keys='profile = "github"\n')
+            sides = [partial(linked.cpu, walk, start=start), partial(linked.cpu, walk, "nginx")]
+            ours, nginx, plain = bench.in_turns([*sides, partial(bench.cpu, Walk(size))])
         yield size, whole(ours), whole(nginx), ratio(ours, nginx), ratio(ours, plain)
 
 
@@ -90,11 +91,3 @@ def api(site: Site, walk: Walk) -> Iterator[Site]:
     )
     with site.another_upstream(site.port, body):
         yield site
-
-
-def cpu(site: Site, proxy: str, walk: Walk, seconds: int) -> float:
-    start = site.proxy(proxy) if proxy == "nginx" else site.pagewarden(upstream_keys='profile = "github"\n')
-    with start as server:
-        with connect(server) as connection:
-            walk.check(connection, proxy, site)
-        return many_agents(server, walk, seconds)

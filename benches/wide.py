@@ -1,16 +1,12 @@
 """CPU per page on other pages, codings and policies than the usual ones, and at ten times their size."""
 
 import json
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 
 from codings import CODINGS, floor_us
-from load import Walk, connect, many_agents, over_http2
-from rounds import Rounds, Rows, ratio, whole
-from servers import RULE, SIGV4, Server, agents
-
-Start = Callable[[], AbstractContextManager[Server]]
+from load import Walk
+from rounds import Rounds, Rows, Start, ratio, whole
+from servers import RULE, SIGV4, agents
 
 
 def shapes(bench: Rounds) -> Rows:
@@ -54,7 +50,7 @@ def features(bench: Rounds) -> Rows:
         "1,000 rules": (partial(start, upstream_keys=rules), walk),
         "1,000 agents": (partial(start, tokens=agents(1000)), Walk("30k", agents=1000)),
     }
-    costs = bench.in_turns([partial(cpu, bench, *case) for case in cases.values()])
+    costs = bench.in_turns([partial(bench.cpu, walk, start=start) for start, walk in cases.values()])
     for label, cost in zip(cases, costs, strict=True):
         yield label, whole(cost), ratio(cost, costs[0])
 
@@ -64,7 +60,7 @@ def links(bench: Rounds) -> Rows:
     site, walk = bench.site, Walk("linked")
     rewriting = partial(site.pagewarden, upstream_keys='urls = ["url", "*_url"]\n')
     alone, changed = bench.in_turns(
-        [partial(cpu, bench, site.pagewarden, walk), partial(cpu, bench, rewriting, Walk("linked", rewritten=True))]
+        [partial(bench.cpu, walk), partial(bench.cpu, Walk("linked", rewritten=True), start=rewriting)]
     )
     count = walk.pages(site)[0].count(site.origin.encode())
     yield "500k", str(count), whole(alone), whole(changed), ratio(changed, alone)
@@ -79,12 +75,5 @@ def scale(bench: Rounds) -> Rows:
         ("runs", Walk("1k", agents=1000), Walk("1k", agents=10_000), 1),
     ):
         sides = [(partial(bench.site.pagewarden, tokens=agents(walk.agents)), walk) for walk in (usual, tenfold)]
-        small, large = bench.in_turns([partial(cpu, bench, *side) for side in sides])
+        small, large = bench.in_turns([partial(bench.cpu, walk, start=start) for start, walk in sides])
         yield label, whole(small), whole(large), ratio(large, [work * each for each in small])
-
-
-def cpu(bench: Rounds, start: Start, walk: Walk) -> float:
-    with start() as server:
-        with connect(server) as connection:
-            walk.check(connection, "pagewarden", bench.site)
-        return over_http2(server, walk, bench.seconds) if walk.http2 else many_agents(server, walk, bench.seconds)
