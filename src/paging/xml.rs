@@ -136,6 +136,7 @@ mod tests {
             }
         }
         for xml in [
+            "<r><a/><k>1</kk></r>",
             "<r><k>1</kk></r>",
             "<r><kk>1</k></r>",
             "<r><k>1</j></r>",

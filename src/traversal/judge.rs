@@ -289,9 +289,9 @@ impl Traversal {
             None => Reason::UnreadablePage,
             Some(Failure::Expired) => Reason::CursorExpired,
             Some(Failure::Throttled { wait }) => {
-                self.paused_until = self
-                    .paused_until
-                    .max(wait.filter(|wait| !wait.is_zero()).map_or(Time::default(), |wait| now + wait));
+                if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
+                    self.paused_until = self.paused_until.max(now + wait);
+                }
                 self.paused_at = ticket.position.into();
                 Reason::Throttled
             }

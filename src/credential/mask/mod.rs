@@ -37,8 +37,7 @@ pub(crate) struct Mask {
 impl Mask {
     /// A mask for `current`, and for the latest secrets of this one.
     pub(super) fn renewed(&self, current: &[Value]) -> Self {
-        let earlier =
-            self.secrets.iter().filter(|old| !current.iter().any(|new| new.expose_secret() == old.expose_secret()));
+        let earlier = self.secrets.iter().filter(|old| !is_among(old, current));
         let secrets: Vec<_> = current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect();
         let needles: Vec<_> = secrets.iter().flat_map(|secret| Needle::all(secret.expose_secret())).collect();
         let anchors = Anchors::new(&needles);
@@ -51,7 +50,7 @@ impl Mask {
     }
 
     pub(super) fn covers(&self, value: &Value) -> bool {
-        self.secrets.iter().any(|secret| secret.expose_secret() == value.expose_secret())
+        is_among(value, &self.secrets)
     }
 
     /// Whether a decoded value is a secret. A `+` that was not escaped decodes as a blank.
@@ -119,6 +118,10 @@ impl Mask {
         }
         (open.min(waiting), waiting)
     }
+}
+
+fn is_among(value: &Value, secrets: &[Value]) -> bool {
+    secrets.iter().any(|secret| secret.expose_secret() == value.expose_secret())
 }
 
 /// Masks a stream. It holds back only bytes that begin a secret, so a finished event never waits.

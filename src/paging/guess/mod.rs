@@ -7,6 +7,7 @@ mod members;
 mod remembered;
 mod suggestion;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -103,10 +104,10 @@ impl Lists {
         if is_record && !offers_more && !asked(&names_position) {
             return None;
         }
-        let count = array.elements().count() as u64;
+        let count = LazyCell::new(|| array.elements().count() as u64);
         // A total that is no larger than this page may be the page's own.
         let total = named(TOTALS).find(|Member { path, node, .. }| {
-            path.len() <= records.steps().len() + 1 && Value::Json(*node).count() > Some(count)
+            path.len() <= records.steps().len() + 1 && Value::Json(*node).count() > Some(*count)
         });
         let numbered = asked(&|name, _| PAGES.contains(&name) || OFFSETS.contains(&name))
             || named(COUNTERS).next().is_some()
