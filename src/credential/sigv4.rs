@@ -21,14 +21,13 @@ use crate::paging::{BaseUrl, Parameter};
 use crate::policy::{Aws, Mistake};
 
 const PAYLOAD_HASH: HeaderName = HeaderName::from_static("x-amz-content-sha256");
-/// The services that sign as S3 does. `s3tables` and `s3vectors` are not among them.
-const LIKE_S3: [&str; 4] = ["s3", "s3-object-lambda", "s3-outposts", "s3express"];
 
 pub(super) struct Sigv4 {
     access_key_id: Arc<Secret>,
     pub(super) session_token: Option<Arc<Secret>>,
     region: String,
     service: String,
+    is_s3: bool,
     base: BaseUrl,
 }
 
@@ -39,13 +38,14 @@ impl Sigv4 {
             session_token: aws.session_token.as_ref().map(|token| opener.open(token, Shape::Line)).transpose()?,
             region: aws.region.clone(),
             service: aws.service.clone(),
+            is_s3: aws.is_s3(),
             base: base.clone(),
         })
     }
 
     /// S3 takes a hash that the client states, or none, so its uploads can flow.
     pub(super) fn needs_body(&self) -> bool {
-        !LIKE_S3.contains(&&*self.service)
+        !self.is_s3
     }
 
     pub(super) fn version(&self) -> u32 {

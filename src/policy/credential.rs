@@ -63,6 +63,13 @@ pub(crate) struct Aws {
     pub(crate) service: String,
 }
 
+impl Aws {
+    /// Whether the service speaks S3's protocol, which `s3tables` and `s3vectors` do not.
+    pub(crate) fn is_s3(&self) -> bool {
+        matches!(&*self.service, "s3" | "s3-object-lambda" | "s3-outposts" | "s3express")
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = r#"a table, such as { kind = "bearer", secret = { env = "API_TOKEN" } }"#)]
 pub(super) struct CredentialTable {

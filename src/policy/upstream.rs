@@ -130,7 +130,7 @@ impl Upstream {
 
     /// S3 clients take an object's metadata from the names of headers, as they are spelled.
     pub(crate) fn keeps_header_case(&self) -> bool {
-        self.credentials.iter().any(|credential| matches!(&credential.kind, Kind::AwsSigv4(aws) if aws.service == "s3"))
+        self.credentials.iter().any(|credential| matches!(&credential.kind, Kind::AwsSigv4(aws) if aws.is_s3()))
     }
 
     pub(crate) fn uses_tls(&self) -> bool {
