@@ -1,17 +1,19 @@
-//! The end of the chain: lines are linked into a buffer, and the buffer goes to the current file.
+//! The end of the journal: takes the lines that the [`Tip`] has linked to the current file, while more are linked.
 //!
 //! A line that is linked is written sooner or later, in order, even if the disk is full for a while.
 //! The one exception is a line that asks leave, which is taken back before another can build on it.
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::swap;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::event::Upkeep;
-use super::fields::{Fields, Value, Word};
-use super::line::{FORMAT, Hash, LONGEST};
 use super::store::if_present;
+use super::tip::{Link, Tip};
 use super::{Event, Store};
 use crate::clock::{self, Time};
 use crate::files;
@@ -23,8 +25,7 @@ const HELD_REFUSALS: usize = HELD / 2;
 
 pub(super) struct End {
     store: Store,
-    /// The last line that was linked.
-    pub(super) linked: Link,
+    pub(super) tip: Arc<Mutex<Tip>>,
     /// The last line that the system has in full.
     pub(super) written: Link,
     /// The `seq` that the current file begins with.
@@ -32,21 +33,12 @@ pub(super) struct End {
     /// Made when its first line is written.
     pub(super) file: Option<Arc<File>>,
     pub(super) length: u64,
+    /// Taken from the tip, and not yet written.
     pending: Vec<u8>,
     /// The file ends in a piece of a line that was taken back.
     overhang: bool,
-    /// The `seq` of a head that no line tells of yet.
-    pub(super) signed: Option<u64>,
+    /// It bars the tip for as long as it lasts.
     outage: Option<Outage>,
-    /// The time of the last line, and the same as JSON.
-    time: (Time, Vec<u8>),
-    buffer: Vec<u8>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Link {
-    pub(super) seq: u64,
-    pub(super) hash: Hash,
 }
 
 struct Outage {
@@ -58,27 +50,25 @@ impl End {
     /// Goes on after `last`, in the file that begins with `first`.
     pub(super) fn open(store: Store, last: Link, first: u64, time: Time) -> io::Result<Self> {
         let file = if_present(files::private().append(true).open(store.path(first)))?;
-        let mut spelled = Vec::new();
-        time.write(&mut spelled);
         Ok(Self {
             store,
-            linked: last,
+            tip: Arc::new(Mutex::new(Tip::after(last, first, time))),
             written: last,
             first,
             length: file.as_ref().map(File::metadata).transpose()?.map_or(0, |file| file.len()),
             file: file.map(Arc::new),
             pending: Vec::new(),
             overhang: false,
-            signed: None,
             outage: None,
-            time: (time, spelled),
-            buffer: Vec::new(),
         })
     }
 
-    /// Links a line, to be written by a later [`Self::flush`].
-    pub(super) fn push(&mut self, event: &Event<'_>) -> io::Result<()> {
-        if self.outage.is_some() { self.append(event) } else { self.link(event, clock::calendar()) }
+    /// Links a line that the tip did not take. Gives a `seq` up to which to [flush](Self::flush).
+    pub(super) fn push(&mut self, event: &Event<'_>) -> io::Result<u64> {
+        match self.outage {
+            Some(_) => self.append(event).map(|()| self.written.seq),
+            None => self.link(event, clock::calendar),
+        }
     }
 
     /// Writes a line now. If that fails, only a fact stays in the chain.
@@ -87,7 +77,7 @@ impl End {
             let room = if matches!(event, Event::Refusal { .. }) { HELD_REFUSALS } else { HELD };
             let full = if self.pending.len() > room { self.flush() } else { Ok(()) };
             self.outage.iter_mut().for_each(|outage| outage.lost += u64::from(full.is_err()));
-            return full.and_then(|()| self.link(event, clock::calendar())).and_then(|()| self.flush());
+            return full.and_then(|()| self.link(event, clock::calendar)).and_then(|_| self.flush());
         }
         self.flush()?;
         self.write_alone(event)
@@ -99,6 +89,7 @@ impl End {
         if let Some(Outage { since, lost }) = self.outage {
             self.write_alone(&Event::Upkeep(Upkeep::Outage { since, lost }))?;
             self.outage = None;
+            self.tip.lock().bars -= 1;
             tracing::info!("the journal can be written again");
         }
         Ok(())
@@ -106,26 +97,39 @@ impl End {
 
     /// Writes a line when no other is pending, in full or not at all.
     fn write_alone(&mut self, event: &Event<'_>) -> io::Result<()> {
-        let signed = self.signed;
-        self.link(event, clock::calendar())?;
-        let length = self.length;
-        self.write().inspect_err(|_| {
-            self.pending.clear();
-            (self.linked, self.signed, self.overhang, self.length) = (self.written, signed, true, length);
-            let _ = self.write();
+        self.barring(|end| {
+            end.write()?;
+            let signed = end.tip.lock().signed;
+            end.link(event, clock::calendar)?;
+            let length = end.length;
+            end.write().inspect_err(|_| {
+                end.pending.clear();
+                (end.overhang, end.length) = (true, length);
+                {
+                    let mut tip = end.tip.lock();
+                    (tip.linked, tip.signed) = (end.written, signed);
+                }
+                let _ = end.write();
+            })
         })
     }
 
     /// Makes the next line begin a new file. The old one goes to disk first, or a power cut could leave a hole.
     pub(super) fn rotate(&mut self) -> io::Result<()> {
-        self.write()?;
-        self.file.as_deref().map(File::sync_data).transpose()?;
-        self.leave_file();
-        Ok(())
+        self.barring(|end| {
+            end.write()?;
+            end.file.as_deref().map(File::sync_data).transpose()?;
+            end.leave_file();
+            Ok(())
+        })
     }
 
     /// Notices if someone else has changed the current file or taken it away, and goes on in a new one.
     pub(super) fn watch(&mut self) -> io::Result<()> {
+        self.barring(Self::check_file)
+    }
+
+    fn check_file(&mut self) -> io::Result<()> {
         self.flush()?;
         let Some(own) = self.file.as_deref().map(File::metadata).transpose()? else { return Ok(()) };
         let problem = match if_present(self.store.path(self.first).metadata())? {
@@ -140,31 +144,28 @@ impl End {
         self.append(&Event::Upkeep(Upkeep::Break { problem: &problem }))
     }
 
+    /// All lines must be written, and the tip barred.
     fn leave_file(&mut self) {
-        (self.first, self.file, self.length) = (self.linked.seq + 1, None, 0);
+        (self.first, self.file, self.length) = (self.written.seq + 1, None, 0);
+        self.tip.lock().first = self.first;
     }
 
-    pub(super) fn link(&mut self, event: &Event<'_>, now: Time) -> io::Result<()> {
-        // Readers count on time never going back within a file.
-        if now > self.time.0 || (now < self.time.0 && self.rotate().is_ok()) {
-            self.time.0 = now;
-            self.time.1.clear();
-            now.write(&mut self.time.1);
-        }
-        let (start, seq) = (self.pending.len(), self.linked.seq + 1);
-        self.pending.push(b'{');
-        let mut line = Fields(&mut self.pending);
-        line.put("v", FORMAT).put("seq", seq).put("time", Spelled(&self.time.1)).put("event", Word(event.name()));
-        line.some("prev", (seq == self.first).then_some(self.linked.hash)).some("signed", self.signed);
-        event.write(&mut line);
-        let hash = self.linked.hash.link(&self.pending[start..], &mut self.buffer);
-        hash.close(&mut self.pending);
-        if self.pending.len() - start >= LONGEST {
-            self.pending.truncate(start);
-            return Err(io::Error::other("the line would be too long"));
-        }
-        (self.linked, self.signed) = (Link { seq, hash }, None);
-        Ok(())
+    /// The clock is read once no other line can come between.
+    pub(super) fn link(&mut self, event: &Event<'_>, clock: impl FnOnce() -> Time) -> io::Result<u64> {
+        self.barring(|end| {
+            let (last, now) = (end.tip.lock().time, clock());
+            // Readers count on time never going back within a file.
+            let time = if now >= last || end.rotate().is_ok() { now } else { last };
+            end.tip.lock().link(event, time)
+        })
+    }
+
+    /// During `work`, other lines wait for the lock on this.
+    fn barring<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.tip.lock().bars += 1;
+        let result = work(self);
+        self.tip.lock().bars -= 1;
+        result
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -172,12 +173,22 @@ impl End {
             crate::telemetry::journal_failed();
             if self.outage.is_none() {
                 self.outage = Some(Outage { since: clock::calendar(), lost: 0 });
+                self.tip.lock().bars += 1;
                 tracing::error!("cannot write the journal, so calls are refused until it can be: {error}");
             }
         })
     }
 
     fn try_write(&mut self) -> io::Result<()> {
+        let last = {
+            let mut tip = self.tip.lock();
+            if self.pending.is_empty() {
+                swap(&mut self.pending, &mut tip.lines)
+            } else {
+                self.pending.append(&mut tip.lines)
+            }
+            tip.linked
+        };
         if self.overhang {
             self.file.as_ref().map(|file| file.set_len(self.length)).transpose()?;
             self.overhang = false;
@@ -194,16 +205,7 @@ impl End {
             let count = Some((&**file).write(&self.pending)?).filter(|count| *count > 0);
             self.length += self.pending.drain(..count.ok_or(io::ErrorKind::WriteZero)?).len() as u64;
         }
-        self.written = self.linked;
+        self.written = last;
         Ok(())
-    }
-}
-
-/// JSON that is ready.
-struct Spelled<'a>(&'a [u8]);
-
-impl Value for Spelled<'_> {
-    fn write(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.0);
     }
 }

@@ -17,12 +17,13 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::echo::Echo;
-use super::end::{End, Link};
+use super::end::End;
 use super::event::Upkeep;
 use super::head::Key;
 use super::keeper::Keeper;
 use super::recover::{Found, State, recover};
 use super::segment::Segment;
+use super::tip::{Link, Tip};
 use super::{Event, Store};
 use crate::clock::Clock;
 use crate::files;
@@ -33,6 +34,8 @@ const TEND_EVERY: Duration = Duration::from_secs(1);
 
 /// Dropping it closes the journal, once nothing is left that could add a line.
 pub(crate) struct Journal {
+    tip: Arc<Mutex<Tip>>,
+    /// Locked before the tip, where both are.
     end: Arc<Mutex<End>>,
     keeper: Arc<Mutex<Keeper>>,
     /// The keeper's thread, and the way to wake it early.
@@ -69,7 +72,7 @@ impl Journal {
             }
         }
 
-        let end = Arc::new(Mutex::new(end));
+        let (tip, end) = (Arc::clone(&end.tip), Arc::new(Mutex::new(end)));
         let printed = head.and_then(|head| head.printed).unwrap_or(seq);
         let echo = settings.stdout.then(|| Echo::start(store.clone(), Arc::clone(&end), printed)).transpose()?;
         let mut keeper = Keeper {
@@ -99,20 +102,24 @@ impl Journal {
                 failing = failure.is_some();
             }
         })?;
-        Ok(Self { end, keeper, chores: Some((wake, thread)), file_size: settings.file_size.as_u64(), _lock: lock })
+        Ok(Self { tip, end, keeper, chores: Some((wake, thread)), file_size: settings.file_size.as_u64(), _lock: lock })
     }
 
     /// Gives a line its place in the chain.
     pub(crate) fn push(&self, event: &Event<'_>) -> io::Result<Pushed> {
-        let mut end = self.end.lock();
-        end.push(event).map(|()| Pushed(end.linked.seq))
+        let offered = self.tip.lock().offer(event);
+        offered.unwrap_or_else(|| self.write(&mut self.end.lock(), |end| end.push(event))).map(Pushed)
     }
 
     /// When this succeeds, the line survives the death of the process. If it fails or is dropped, the line is
     /// written as soon as it can be.
-    pub(crate) async fn commit(&self, Pushed(seq): Pushed) -> io::Result<()> {
+    pub(crate) async fn commit(&self, line: Pushed) -> io::Result<()> {
         // Every other task that is ready runs first. The first one to come back writes for them all.
         to_the_back_of_the_queue().await;
+        self.commit_now(line)
+    }
+
+    fn commit_now(&self, Pushed(seq): Pushed) -> io::Result<()> {
         let mut end = self.end.lock();
         if end.written.seq >= seq {
             return Ok(());
@@ -123,11 +130,14 @@ impl Journal {
     /// Pushes and commits at once, for code that cannot wait. If this fails, a line that asks leave for
     /// something is never written, and one that tells what has happened is written as soon as it can be.
     pub(crate) fn append(&self, event: &Event<'_>) -> io::Result<()> {
+        if event.is_fact() {
+            return self.commit_now(self.push(event)?);
+        }
         self.write(&mut self.end.lock(), |end| end.append(event))
     }
 
     /// Has the file ended at once if this write fills it.
-    fn write(&self, end: &mut End, write: impl FnOnce(&mut End) -> io::Result<()>) -> io::Result<()> {
+    fn write<T>(&self, end: &mut End, write: impl FnOnce(&mut End) -> T) -> T {
         let (before, written) = (end.length, write(end));
         if let Some((wake, _)) = self.chores.as_ref().filter(|_| (before + 1..=end.length).contains(&self.file_size)) {
             let _ = wake.try_send(());
@@ -137,7 +147,7 @@ impl Journal {
 
     /// The `seq` of the last line in the chain. Only a crash can keep that line from its file.
     pub(crate) fn seq(&self) -> u64 {
-        self.end.lock().linked.seq
+        self.end.lock().tip.lock().linked.seq
     }
 
     /// Does now what is otherwise done each second: the lines so far are signed, and survive a power cut.

@@ -80,7 +80,7 @@ impl Keeper {
             self.listed = if file.is_some() { name } else { self.listed };
         }
         self.store.store_head(&head, &self.key)?;
-        (self.stored, self.end.lock().signed) = (Some(head), Some(head.seq));
+        (self.stored, self.end.lock().tip.lock().signed) = (Some(head), Some(head.seq));
         Ok(())
     }
 

@@ -25,6 +25,7 @@ mod segment;
 mod store;
 #[cfg(test)]
 mod tests;
+mod tip;
 mod verify;
 mod why;
 

@@ -12,7 +12,8 @@ use proptest::sample::Index;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::end::{End, Link};
+use super::end::End;
+use super::tip::Link;
 use super::verify::Flaw;
 use super::*;
 use crate::budget::Span;
@@ -418,7 +419,7 @@ static SEARCHED: LazyLock<(Copy, Vec<Value>)> = LazyLock::new(|| {
     for number in 0..300 {
         let lure = [r#"","run":"bob"#, "Needle \u{e9}", ""][number as usize % 7 % 3];
         let finding = "x".repeat(if number % 16 == 1 { 70_000 } else { number as usize }) + lure;
-        end.link(&event(number, &finding), at(number % 110 / 2)).unwrap();
+        end.link(&event(number, &finding), || at(number % 110 / 2)).unwrap();
     }
     end.flush().unwrap();
     let copy = Copy::of(folder.path());
