@@ -37,16 +37,10 @@ struct Outline {
 }
 
 impl Outline {
-    /// The first edge at or after `from`.
-    #[inline]
-    fn edge(&self, from: usize) -> Option<usize> {
-        let mut word = from / 64;
-        let mut bits = self.edges.get(word)? & !0 << (from % 64);
-        while bits == 0 {
-            word += 1;
-            bits = *self.edges.get(word)?;
-        }
-        Some(word * 64 + bits.trailing_zeros() as usize)
+    #[inline(always)]
+    fn edges_from(&self, from: usize) -> Edges<'_> {
+        let word = from / 64;
+        Edges { words: &self.edges, word, bits: self.edges.get(word).map_or(0, |bits| bits & !0 << (from % 64)) }
     }
 
     /// The last edge before `to`.
@@ -58,6 +52,29 @@ impl Outline {
             bits = self.edges[word];
         }
         Some(word * 64 + bits.ilog2() as usize)
+    }
+}
+
+/// The places of edges, in order. It keeps its word, so that finding one need not wait for the one before.
+struct Edges<'a> {
+    words: &'a [u64],
+    word: usize,
+    /// Those of that word that are still to come.
+    bits: u64,
+}
+
+impl Iterator for Edges<'_> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.bits == 0 {
+            self.word += 1;
+            self.bits = *self.words.get(self.word)?;
+        }
+        let place = self.word * 64 + self.bits.trailing_zeros() as usize;
+        self.bits &= self.bits - 1;
+        Some(place)
     }
 }
 
@@ -90,10 +107,11 @@ impl<'a> Document<'a> {
     /// The string must begin with a letter, which no closing quote is followed by.
     pub(crate) fn member_at(&self, quote: usize) -> Option<(&'a [u8], Node<'_>)> {
         let Self { text, outline, .. } = self;
-        (outline.edge(quote)? == quote && text[..quote].trim_ascii_end().ends_with(b":")).then_some(())?;
+        let mut edges = outline.edges_from(quote);
+        (edges.next()? == quote && text[..quote].trim_ascii_end().ends_with(b":")).then_some(())?;
         let name_end = outline.edge_before(quote)?;
         let name = text.get(outline.edge_before(name_end)? + 1..name_end)?;
-        Some((name, Node::new(self, quote, outline.edge(quote + 1)? + 1)))
+        Some((name, Node::new(self, quote, edges.next()? + 1)))
     }
 }
 
@@ -207,7 +225,8 @@ impl<'a> Node<'a> {
     #[inline(always)]
     fn children(self, kind: Kind) -> Children<'a> {
         let (at, end) = if self.kind() == kind { (self.start() + 1, self.end() - 1) } else { (0, 0) };
-        Children { document: self.document, at, end, container: self.extent() + 1 }
+        let edges = self.document.outline.edges_from(at);
+        Children { document: self.document, edges, end, container: self.extent() + 1 }
     }
 }
 
@@ -219,7 +238,7 @@ fn unescaped(string: &[u8]) -> Vec<u8> {
 /// The keys and values directly inside a container. The text is known to be valid.
 struct Children<'a> {
     document: &'a Document<'a>,
-    at: usize,
+    edges: Edges<'a>,
     end: usize,
     container: usize,
 }
@@ -243,18 +262,15 @@ impl<'a> Iterator for Children<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
         let Document { text, outline, .. } = self.document;
-        let start = outline.edge(self.at).filter(|&start| start < self.end)?;
+        let start = self.edges.next().filter(|&start| start < self.end)?;
         let extent = match text[start] {
             b'{' | b'[' => {
                 let found = outline.containers.get(self.container)?;
-                self.at = found.end as usize;
+                self.edges = outline.edges_from(found.end as usize);
                 std::mem::replace(&mut self.container, found.next as usize)
             }
-            first => {
-                self.at = outline.edge(start + 1)? + 1;
-                // The edge that ends a literal is the delimiter after it.
-                self.at - usize::from(first != b'"')
-            }
+            // The edge that ends a literal is the delimiter after it.
+            first => self.edges.next()? + usize::from(first == b'"'),
         };
         Some(Node::new(self.document, start, extent))
     }
