@@ -13,18 +13,18 @@ const WORTH_SAMPLING: usize = 10;
 /// Enough to be rare in other text.
 const UNSAMPLED: usize = 8;
 const SLOT_BITS: u32 = 14;
-/// One for each hash of a sample.
-const MULTIPLIERS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca6b];
 
 pub(super) struct Anchors {
     exact: AhoCorasick,
     sieve: Option<Sieve>,
 }
 
-/// A Bloom filter of all the samples that could be taken from anchors of one length.
+/// All the samples that could be taken from anchors of one length.
 struct Sieve {
     /// From one sample to the next, so that each anchor holds one whole.
     stride: usize,
+    samples: foldhash::HashSet<[u8; SAMPLE]>,
+    /// By a hash that is faster than the set's, whether any sample has it.
     slots: Box<[bool; 1 << SLOT_BITS]>,
 }
 
@@ -68,11 +68,10 @@ impl Anchors {
 
 impl Sieve {
     fn new(anchors: &[&[u8]], length: usize) -> Self {
-        let mut sieve = Self { stride: length - SAMPLE + 1, slots: Box::new([false; _]) };
-        for sample in anchors.iter().flat_map(|anchor| anchor.array_windows()) {
-            MULTIPLIERS.iter().for_each(|multiplier| sieve.slots[slot(sample, *multiplier)] = true);
-        }
-        sieve
+        let samples: foldhash::HashSet<_> = anchors.iter().flat_map(|anchor| anchor.array_windows()).copied().collect();
+        let mut slots = Box::new([false; _]);
+        samples.iter().for_each(|sample| slots[slot(sample)] = true);
+        Self { stride: length - SAMPLE + 1, samples, slots }
     }
 
     /// Where the first sample stands that could be an anchor's.
@@ -80,21 +79,20 @@ impl Sieve {
     fn first_passed(&self, text: &[u8]) -> Option<usize> {
         // Bounds that always hold, and that spare each sample a check.
         let stride = self.stride.clamp(SAMPLE, WINDOW);
-        let passes = |text: &[u8], multipliers: &[u32]| {
-            text.first_chunk().is_some_and(|sample| multipliers.iter().all(|each| self.slots[slot(sample, *each)]))
-        };
+        let may_pass = |text: &[u8]| text.first_chunk().is_some_and(|sample| self.slots[slot(sample)]);
+        let passes = |text: &[u8]| may_pass(text) && self.samples.contains(&text[..SAMPLE]);
         // One branch for eight samples.
         let is_clear = |block: &&[u8]| {
-            !((0..8).fold(false, |any, at| any | passes(&block[at * stride..], &MULTIPLIERS[..1]))
-                && (0..8).any(|at| passes(&block[at * stride..], &MULTIPLIERS)))
+            !((0..8).fold(false, |any, at| any | may_pass(&block[at * stride..]))
+                && (0..8).any(|at| passes(&block[at * stride..])))
         };
         let clear = text.chunks_exact(8 * stride).take_while(is_clear).count() * 8 * stride;
-        (clear..text.len()).step_by(stride).find(|at| passes(&text[*at..], &MULTIPLIERS))
+        (clear..text.len()).step_by(stride).find(|at| passes(&text[*at..]))
     }
 }
 
-fn slot(sample: &[u8; SAMPLE], multiplier: u32) -> usize {
-    (u32::from_le_bytes(*sample).wrapping_mul(multiplier) >> (32 - SLOT_BITS)) as usize
+fn slot(sample: &[u8; SAMPLE]) -> usize {
+    (u32::from_le_bytes(*sample).wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
 }
 
 #[cfg(test)]
