@@ -52,7 +52,7 @@ pub(crate) use control::{Order, Overview, RunView};
 pub(crate) use lanes::Worker;
 pub(crate) use live::Live;
 pub(crate) use server::Server;
-use stage::{Next, stage, stage_for};
+use stage::{Next, boxed, stage, stage_for};
 use tower::ServiceBuilder;
 
 use crate::audit::{Event, Journal};
@@ -89,7 +89,7 @@ static STACK: LazyLock<Next<call::Visit, http::Response<body::Outgoing>, Infalli
         .layer(stage(inspect::inspect))
         // Innermost: a refused request never comes near a secret.
         .layer(stage(credential::sign))
-        .service(Next::new(|call| Box::pin(upstream::send(call))))
+        .service(Next::new(|call| boxed(|| upstream::send(call))))
 });
 
 /// What all requests under one policy share.

@@ -2,6 +2,7 @@
 //!
 //! Each stage lends the request to the next, and so still has it when the answer comes.
 
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
@@ -36,7 +37,7 @@ where
 pub(super) fn stage<In: 'static, Out: 'static, Error: 'static, Inner: 'static>(
     handle: impl for<'r> Handler<'r, In, Next<Inner>, Result<Out, Error>>,
 ) -> impl Layer<Next<Inner>, Service = Next<In, Out, Error>> {
-    layer_fn(move |next| Next::new(move |request| Box::pin(handle(request, next))))
+    layer_fn(move |next| Next::new(move |request| boxed(|| handle(request, next))))
 }
 
 /// A stage that few requests need. The others pass it at no cost.
@@ -45,8 +46,13 @@ pub(super) fn stage_for<In: 'static>(
     handle: impl for<'r> Handler<'r, In, Next<In>, Result<Reply, Refusal>>,
 ) -> impl Layer<Next<In>, Service = Next<In>> {
     layer_fn(move |next: Next<In>| {
-        Next::new(move |request| if applies(request) { Box::pin(handle(request, next)) } else { next.run(request) })
+        Next::new(move |request| if applies(request) { boxed(|| handle(request, next)) } else { next.run(request) })
     })
+}
+
+/// Makes the future in its box. One that is moved there brings along all the room that it has not used yet.
+pub(super) fn boxed<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::write(Box::new_uninit(), make()).into()
 }
 
 impl<In, Out, Error> Next<In, Out, Error> {
