@@ -147,6 +147,7 @@ impl Journal {
 
     /// The `seq` of the last line in the chain. Only a crash can keep that line from its file.
     pub(crate) fn seq(&self) -> u64 {
+        // By way of the end, so that it is no line which may yet be taken back.
         self.end.lock().tip.lock().linked.seq
     }
 

@@ -361,6 +361,26 @@ fn a_file_that_is_taken_from_a_running_proxy_is_noticed_and_no_later_line_is_los
 }
 
 #[test]
+fn lines_from_several_threads_make_one_chain_while_files_end_and_heads_are_signed() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = open(folder.path(), Audit { file_size: ByteSize::kib(64), ..Audit::default() });
+    std::thread::scope(|threads| {
+        for first in [0, 1500, 3000] {
+            let journal = &journal;
+            threads.spawn(move || write(journal, first..first + 1500));
+        }
+        (4500..6000).for_each(|number| drop(journal.push(&event(number, "found")).unwrap()));
+    });
+    drop(journal);
+    let lines: Vec<Value> = Store::new(folder.path()).find(&Filter::default(), Order::OldestFirst, 9000).unwrap();
+    let mut requests: Vec<RequestId> = lines.iter().filter_map(|line| line["request"].as_str()?.parse().ok()).collect();
+    requests.sort_unstable();
+    assert!(requests.into_iter().eq((0..6000).map(RequestId)));
+    let Verification { problem, files, .. } = verify(folder.path());
+    assert!(problem.is_none() && files > 1, "{problem:?} in {files} files");
+}
+
+#[test]
 fn retention_keeps_the_chain_whole_and_hides_no_other_deletion() {
     let by_age = |seconds| Audit { keep: Some(Span(Duration::from_secs(seconds))), ..Audit::default() };
     let by_size = |bytes| Audit { keep_size: Some(ByteSize::b(bytes)), ..Audit::default() };
