@@ -23,6 +23,7 @@ impl Target {
     #[cfg_attr(test, allow(unreachable_pub, reason = "it is exported to the fuzzer alone"))]
     pub fn named(name: &str) -> Option<Self> {
         let (check, mut seeds): (fn(&[u8]), _) = match name {
+            "codings" => (paging::coding::fuzz::check, paging::coding::fuzz::seeds()),
             "exchange" => (exchange::check, seeds::exchanges()),
             "formats" => (paging::fuzz::check, Vec::new()),
             "journal" => (audit::fuzz::check, audit::fuzz::seeds()),

@@ -34,6 +34,11 @@ fn formats_are_read_as_other_parsers_read_them() {
 }
 
 #[test]
+fn compressed_bodies_read_the_same_in_pieces_and_as_zlib_reads_them() {
+    run("codings", 1000);
+}
+
+#[test]
 fn no_spelling_changes_what_a_request_or_a_page_means() {
     run("exchange", 2000);
 }

@@ -21,8 +21,6 @@ use crate::paging::coding::{Coding, Decoder};
 
 /// A compressed body up to this size is held, so that it can go on unchanged or be changed.
 const HELD: u64 = 1 << 20;
-/// How much is decoded in one turn.
-const STEP: usize = 64 << 10;
 
 pub(super) async fn mask(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
@@ -138,15 +136,14 @@ impl Screened {
         else {
             return Ok(false);
         };
-        let (mut input, mut text) = (pending.take().unwrap_or_default(), vec![0; STEP]);
+        let mut input = pending.take().unwrap_or_default();
         let mut rest = &input[..];
-        let length = decoder.read(&mut rest, &mut text).map_err(|_| Fault::Undecodable)?;
+        let text = Bytes::copy_from_slice(decoder.read(&mut rest).map_err(|_| Fault::Undecodable)?);
         input.advance(input.len() - rest.len());
-        *pending = (length == STEP).then_some(input);
-        *produced += length;
-        text.truncate(length);
+        *pending = decoder.may_have_more().then_some(input);
+        *produced += text.len();
 
-        let text = self.masker.push(text.into());
+        let text = self.masker.push(text);
         match verbatim {
             None => self.ready.push_back(Frame::data(text)),
             Some(_) if self.masker.found || beside.found => {
@@ -218,7 +215,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::paging::coding::tests::encodings;
+    use crate::paging::coding::fuzz::{encodings, in_pieces};
     use crate::testing::seeded;
 
     /// All that comes out of a body that arrives in two pieces, and whether it ended well.
@@ -247,9 +244,8 @@ mod tests {
                     for cut in 0..wire.len() {
                         prop_assert_eq!(screened(&mask, coding, &wire, cut, false), (mask.apply(text.as_bytes()).unwrap(), true));
                         let (passed, whole) = screened(&mask, coding, &wire, cut, true);
-                        let mut seen = [0; 512];
-                        let length = Decoder::new(coding).read(&mut &passed[..], &mut seen).unwrap();
-                        prop_assert!(!whole && length <= "bad key \"QmVhcmVyICB".len(), "{}", seen[..length].escape_ascii());
+                        let (seen, _) = in_pieces(coding, [&passed[..]]);
+                        prop_assert!(!whole && seen.len() <= "bad key \"QmVhcmVyICB".len(), "{}", seen.escape_ascii());
                     }
                 }
             }

@@ -122,7 +122,8 @@ fn a_walk_completes_with_either_http_version_on_either_side() {
 
 #[test]
 fn s3_is_called_in_http1_where_the_names_of_headers_keep_their_case() {
-    for (service, version) in [("s3", Version::HTTP_11), ("s3express", Version::HTTP_11), ("s3tables", Version::HTTP_2)] {
+    for (service, version) in [("s3", Version::HTTP_11), ("s3express", Version::HTTP_11), ("s3tables", Version::HTTP_2)]
+    {
         let signed = format!("kind = 'aws_sigv4', access_key_id = 'id', region = 'eu-west-1', service = '{service}'");
         let rig = over_tls("h2 http/1.1", cursor_pages(1))
             .upstream(&format!("credential = {{ {signed}, secret.command = ['echo', 'dummy-signing-key'] }}"))
