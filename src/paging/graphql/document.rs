@@ -1,23 +1,20 @@
 //! A GraphQL request as the fields that it selects, with fragments, variables and directives resolved.
 
 use apollo_parser::cst::{self, CstNode};
-use apollo_parser::{Parser, SyntaxKind};
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
+use super::parsed::{MAX_DEPTH, parsed};
 use crate::paging::scope::letters;
 use crate::paging::selector::InRequest;
 use crate::paging::{Malformed, Request};
 
-const MAX_TOKENS: usize = 100_000;
-const MAX_DEPTH: usize = 128;
 /// Fragments and variables can multiply a short text. This bounds the fields and bytes that they make.
 pub(super) const MAX_WORK: usize = 4 << 20;
 const FIELD_WORK: usize = 64;
-const MAX_NAME: usize = 256;
 /// Names, in lower case and without punctuation, under which a URL may say what to run.
 const IN_URL: [&str; 9] =
     ["query", "variables", "operationname", "extensions", "id", "docid", "documentid", "queryid", "hash"];
@@ -57,17 +54,7 @@ struct Envelope {
 /// The operation's own fields; `None` if the request is not surely a query.
 pub(super) fn read(request: &Request<'_>) -> Result<Option<Fields>, Malformed> {
     let Some(envelope) = envelope(request) else { return Ok(None) };
-    let tree = Parser::new(&envelope.query).token_limit(MAX_TOKENS).recursion_limit(MAX_DEPTH).parse();
-    if tree.errors().any(apollo_parser::Error::is_limit) {
-        return Err(Malformed::Graphql("is too long or too deeply nested"));
-    }
-    let mut tokens = tree.document().syntax().descendants_with_tokens().filter_map(|part| part.into_token());
-    // The text rules most queries out sooner than their tokens do.
-    if envelope.query.split_ascii_whitespace().any(|word| word.len() > MAX_NAME)
-        && tokens.any(|token| token.kind() == SyntaxKind::IDENT && token.text().len() > MAX_NAME)
-    {
-        return Err(Malformed::Graphql("has a name that is too long"));
-    }
+    let Some(tree) = parsed(&envelope.query)? else { return Ok(None) };
     let (mut operations, mut expander) = (Vec::new(), Expander::default());
     for definition in tree.document().definitions() {
         match definition {
@@ -85,7 +72,7 @@ pub(super) fn read(request: &Request<'_>) -> Result<Option<Fields>, Malformed> {
     operations.retain(|operation| {
         envelope.operation_name.as_ref().is_none_or(|wanted| wanted.is_empty() || text(operation.name()) == *wanted)
     });
-    let ([operation], 0) = (&operations[..], tree.errors().len()) else { return Ok(None) };
+    let [operation] = &operations[..] else { return Ok(None) };
 
     expander.variables = envelope.variables.map_or(Ok(HashMap::default()), |json| named_values(json.get()))?;
     for definition in operation.variable_definitions().iter().flat_map(cst::VariableDefinitions::variable_definitions) {

@@ -5,6 +5,7 @@
 
 mod connection;
 mod document;
+mod parsed;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
