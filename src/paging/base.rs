@@ -96,15 +96,19 @@ pub(crate) fn is_absolute(reference: &str) -> bool {
 }
 
 fn after_scheme(reference: &str) -> Option<&str> {
-    let (scheme, rest) = reference.split_once("//")?;
-    ["", "http:", "https:"].iter().any(|known| known.eq_ignore_ascii_case(scheme)).then_some(rest)
+    ["https://", "http://", "//"].iter().find_map(|known| {
+        let (start, rest) = reference.split_at_checked(known.len())?;
+        start.eq_ignore_ascii_case(known).then_some(rest)
+    })
 }
 
 /// The reference from its path on, if that needs neither resolving nor escaping.
 fn own_target(reference: &str) -> Option<&str> {
-    let target = after_scheme(reference).map_or(Some(reference), |rest| rest.get(rest.find(['/', '?', '#'])?..))?;
-    let plain = target.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\\"<>`".contains(&byte));
-    let path = target.split(['?', '#']).next()?;
+    let from_path = |rest| str::get(rest, memchr::memchr3(b'/', b'?', b'#', rest.as_bytes())?..);
+    let target = after_scheme(reference).map_or(Some(reference), from_path)?;
+    let is_plain = |byte: u8| byte.is_ascii_graphic() & !matches!(byte, b'\\' | b'"' | b'<' | b'>' | b'`');
+    let plain = target.bytes().fold(true, |plain, byte| plain & is_plain(byte));
+    let path = &target[..memchr::memchr2(b'?', b'#', target.as_bytes()).unwrap_or(target.len())];
     (plain && path.starts_with('/') && super::Path::parse(path).is_some()).then_some(target)
 }
 

@@ -39,9 +39,10 @@ pub(crate) fn parse(line: &[u8]) -> Option<Vec<Link<'_>>> {
             return Some(links);
         }
         let start = line.len() - rest.len() + 1;
-        let (target, after) = rest.strip_prefix('<')?.split_once('>').filter(|(target, _)| !target.contains('<'))?;
+        let inner = rest.strip_prefix('<')?;
+        let (target, after) = inner.split_at(memchr::memchr2(b'<', b'>', inner.as_bytes())?);
         let mut parameters = Vec::new();
-        rest = after.trim_start_matches(BLANK);
+        rest = after.strip_prefix('>')?.trim_start_matches(BLANK);
         while let Some(parameter) = rest.strip_prefix(';') {
             let (name, after) = parameter.split_at(parameter.find(['=', ';', ',']).unwrap_or(parameter.len()));
             let (value, after) = match after.strip_prefix('=') {

@@ -79,7 +79,19 @@ pub(crate) type Captures<'a> = Vec<(&'a str, Cow<'a, [u8]>)>;
 
 impl Route {
     /// Whether any server could take the request for this route. This decides what is metered.
+    #[inline]
     pub(crate) fn matches<'a>(&'a self, method: &Method, path: &'a Path<'_>) -> Option<Captures<'a>> {
+        // A profile has dozens of routes, and most are told apart by their ends.
+        let agrees = |part: Option<&Part>, segment: Option<&Cow<'_, [u8]>>| match part {
+            Some(Part::Literal(text)) => segment.is_some_and(|own| own.eq_ignore_ascii_case(text.as_bytes())),
+            _ => true,
+        };
+        let (parts, segments) = (&self.parts, &path.segments);
+        let may_match = agrees(parts.last(), segments.last()) && agrees(parts.first(), segments.first());
+        (may_match || path.lenient.is_some()).then(|| self.match_in_full(method, path))?
+    }
+
+    fn match_in_full<'a>(&'a self, method: &Method, path: &'a Path<'_>) -> Option<Captures<'a>> {
         let method = if method == Method::HEAD && self.method == Some(Method::GET) { &Method::GET } else { method };
         if self.method.as_ref().is_some_and(|own| own != method && !own.as_str().eq_ignore_ascii_case(method.as_str()))
         {
@@ -109,10 +121,6 @@ impl Route {
     }
 
     fn capture<'a>(&'a self, mut segments: &'a [Cow<'_, [u8]>]) -> Option<Captures<'a>> {
-        // Most routes are told apart by their end, and then nothing need be captured.
-        if let Some(Part::Literal(text)) = self.parts.last() {
-            segments.last()?.eq_ignore_ascii_case(text.as_bytes()).then_some(())?;
-        }
         let mut captures = Vec::new();
         for (index, part) in self.parts.iter().enumerate() {
             match part {

@@ -1,6 +1,7 @@
 //! Points the upstream's URLs at the proxy, so that page two cannot go round it.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ const MOST_LINKS: usize = 256;
 
 pub(super) async fn rewrite(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let mut reply = next.run(call).await?;
-    let urls = Urls { exchange: &call.known, route: &call.route };
+    let urls = Urls::new(&call.known, &call.route);
 
     let mut links = 0;
     for (name, value) in &mut reply.headers {
@@ -48,7 +49,7 @@ pub(super) async fn rewrite(call: &mut Call, next: Next<Call>) -> Result<Reply, 
     let (exchange, route) = (Arc::clone(&call.known.exchange), Arc::clone(&call.route));
     let in_body = move || {
         if let Payload::Whole(whole) = &mut reply.body
-            && let Some(text) = (Urls { exchange: &exchange, route: &route }).in_body(whole)
+            && let Some(text) = Urls::new(&exchange, &route).in_body(whole)
         {
             reply.change_body(text, exchange.memory())?;
         }
@@ -60,19 +61,26 @@ pub(super) async fn rewrite(call: &mut Call, next: Next<Call>) -> Result<Reply, 
 struct Urls<'a> {
     exchange: &'a Exchange,
     route: &'a Destination,
+    /// What stands for the upstream's base URL to the agent.
+    mount: OnceCell<String>,
 }
 
-impl Urls<'_> {
+impl<'a> Urls<'a> {
+    fn new(exchange: &'a Exchange, route: &'a Destination) -> Self {
+        Self { exchange, route, mount: OnceCell::new() }
+    }
+
     /// Always absolute: clients resolve a relative link in four different ways.
     fn for_agent(&self, url: &str) -> String {
-        let upstream = &self.exchange.proxy.policy.upstreams[self.route.upstream];
-        let base = &upstream.lists.base;
-        self.without_credential(&match (base.locate(url, &self.route.target), &self.exchange.forwarded) {
-            (Located::Inside(rest), Some(origin)) => format!("{origin}{}{rest}", base.path()),
-            (Located::Inside(rest), None) => {
-                format!("{}/{}{rest}", self.exchange.entrance.own(&self.exchange.head), upstream.name)
-            }
-            (Located::Outside(url), _) => url,
+        let Exchange { proxy, forwarded, entrance, head, .. } = self.exchange;
+        let upstream = &proxy.policy.upstreams[self.route.upstream];
+        let mount = || match forwarded {
+            Some(origin) => format!("{origin}{}", upstream.lists.base.path()),
+            None => format!("{}/{}", entrance.own(head), upstream.name),
+        };
+        self.without_credential(&match upstream.lists.base.locate(url, &self.route.target) {
+            Located::Inside(rest) => [&**self.mount.get_or_init(mount), &rest].concat(),
+            Located::Outside(url) => url,
         })
     }
 
