@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use crate::paging::json::Node;
+use crate::paging::json::{Kind, Node};
 use crate::paging::scope::letters;
 use crate::paging::selector::Pointer;
 
@@ -27,8 +27,12 @@ pub(super) struct Member<'a> {
 impl<'a> Member<'a> {
     /// In the order of the text.
     pub(super) fn all(body: Node<'a>) -> Vec<Self> {
-        let mut found = Vec::new();
-        gather(body, &Steps::new(), &mut [WIDEST * WIDEST; DEEPEST], &mut found);
+        Self::down_to::<DEEPEST>(body)
+    }
+
+    pub(super) fn down_to<const LEVELS: usize>(body: Node<'a>) -> Vec<Self> {
+        let mut found = Vec::with_capacity(WIDEST);
+        gather(body, &Steps::new(), &mut [WIDEST * WIDEST; LEVELS], &mut found);
         found
     }
 
@@ -48,7 +52,10 @@ fn gather<'a>(object: Node<'a>, above: &Steps<'a>, room: &mut [usize], found: &m
         *room -= 1;
         let (plain, mut path) = (letters(&name), above.clone());
         path.push(name);
-        found.push(Member { path: path.clone(), name: plain, node });
-        gather(node, &path, below, found);
+        let inner = (node.kind() == Kind::Object).then(|| path.clone());
+        found.push(Member { path, name: plain, node });
+        if let Some(path) = inner {
+            gather(node, &path, below, found);
+        }
     }
 }

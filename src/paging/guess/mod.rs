@@ -51,6 +51,9 @@ impl Lists {
         body: Node<'_>,
         key: &Key,
     ) -> Option<Listing<'a>> {
+        if is_one_record(body) && !asks(request, names_position) {
+            return None;
+        }
         let members = Member::all(body);
         let named = |names| members.iter().filter(move |member| member.is(names));
 
@@ -93,23 +96,12 @@ impl Lists {
 
         let next_url = next.filter(is_url).map(at).or(linked.then(|| InResponse::Link("next".into(), None)));
         let next = next.filter(|next| !is_url(next)).map(at).or(in_header.map(|name| InResponse::Header(name.clone())));
-        let asked = |test: &dyn Fn(&str, &[u8]) -> bool| {
-            places(request).any(|(at, value)| test(&letters(at.name().unwrap_or_default().as_bytes()), &value.text()))
-        };
-        // A record may hold a short list, or name its neighbour, and is no page for that.
-        let is_record = body.member("id").is_some() && body.member("jsonrpc").is_none();
-        let offers_more = named(signs::CONTINUATIONS).any(|Member { path, node, .. }| {
-            path.len() == 1 && *path[0] != *b"next" && node.kind() == Kind::String && !node.text().is_empty()
-        });
-        if is_record && !offers_more && !asked(&names_position) {
-            return None;
-        }
         let count = LazyCell::new(|| array.elements().count() as u64);
         // A total that is no larger than this page may be the page's own.
         let total = named(TOTALS).find(|Member { path, node, .. }| {
             path.len() <= records.steps().len() + 1 && Value::Json(*node).count() > Some(*count)
         });
-        let numbered = asked(&|name, _| PAGES.contains(&name) || OFFSETS.contains(&name))
+        let numbered = asks(request, |name, _| PAGES.contains(&name) || OFFSETS.contains(&name))
             || named(COUNTERS).next().is_some()
             || (named(OFFSETS).chain(named(PAGES)).next().is_some()
                 && named(SIZES).chain(named(TOTALS)).next().is_some());
@@ -130,6 +122,24 @@ impl Lists {
         };
         Some(rule.described().fit_to(request, key, &|_| false))
     }
+}
+
+/// A record may hold a short list, or name its neighbour, and is no page for that.
+fn is_one_record(body: Node<'_>) -> bool {
+    let offers_more = |member @ Member { path, node, .. }: &Member<'_>| {
+        member.is(signs::CONTINUATIONS)
+            && *path[0] != *b"next"
+            && node.kind() == Kind::String
+            && !node.text().is_empty()
+    };
+    body.member("id").is_some()
+        && body.member("jsonrpc").is_none()
+        && !Member::down_to::<1>(body).iter().any(offers_more)
+}
+
+/// Whether any field passes `test`, which gets its name in lower case and without punctuation.
+fn asks(request: &Request<'_>, test: impl Fn(&str, &[u8]) -> bool) -> bool {
+    places(request).any(|(at, value)| test(&letters(at.name().unwrap_or_default().as_bytes()), &value.text()))
 }
 
 /// `more` is where a page says that there is more.
