@@ -101,6 +101,7 @@ impl Needle {
         if text.first().is_some_and(|first| self.starts[usize::from(*first)]) { self.follow(text) } else { Fit::No }
     }
 
+    #[inline(never)]
     fn follow(&self, text: &[u8]) -> Fit {
         // `%` may be itself or the start of `%25`, so several readings can be alive at once.
         let mut ends: SmallVec<[usize; 4]> = smallvec![0];
