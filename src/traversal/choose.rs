@@ -39,8 +39,8 @@ impl Run {
             return if holders.is_empty() { self.choose_for_page_one(wish, now) } else { Err(Denial::UnknownCursor) };
         }
         candidates.extend(
-            self.joinable(ask.query)
-                .filter(|_| ask.position != Position::First)
+            self.of_query(ask.query)
+                .filter(|traversal| !traversal.is_archived() && ask.position != Position::First)
                 .map(|traversal| (traversal, ask.position)),
         );
         let candidates: SmallVec<[_; 4]> = (candidates.into_iter())
@@ -109,16 +109,18 @@ impl Run {
         if wish.strays.iter().any(|cursor| self.index.has_cursor(*cursor)) {
             return Err(Denial::StrayCursor);
         }
-        let of_query = || self.of_query(wish.ask.query);
-        let lacking = || {
-            self.joinable(wish.ask.query)
-                .filter(|traversal| !traversal.chain.mark(Position::First).is_used() && now < traversal.deadline())
+        // A list that is polled has hundreds.
+        let earlier: SmallVec<[_; 4]> = self.of_query(wish.ask.query).collect();
+        let of_query = || earlier.iter().copied();
+        let lacks_it = |traversal: &&Traversal| {
+            !traversal.is_archived() && !traversal.chain.mark(Position::First).is_used() && now < traversal.deadline()
         };
+        let lacking: Vec<_> = of_query().filter(lacks_it).collect();
         let failed_here = |traversal: &&Traversal| {
             let mark = traversal.chain.mark(Position::First);
             mark.denied == Some(wish.credential) || mark.failures > traversal.budget.retries
         };
-        if let Some(keeper) = lacking().find(failed_here) {
+        if let Some(keeper) = lacking.iter().copied().find(failed_here) {
             return Ok((Some(keeper.id), Position::First));
         }
 
@@ -128,7 +130,8 @@ impl Run {
                 || traversal.spent.pages == 0
                 || traversal.has_size(wish.ask.size)
         };
-        let waiting = lacking().filter(|traversal| traversal.is_open(wish.credential, now) && joins_up(traversal));
+        let waiting =
+            lacking.into_iter().filter(|traversal| traversal.is_open(wish.credential, now) && joins_up(traversal));
         if let Some(traversal) = waiting.max_by_key(|traversal| traversal.preference(true, wish)) {
             return Ok((Some(traversal.id), Position::First));
         }

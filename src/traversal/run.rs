@@ -385,11 +385,6 @@ impl Run {
         ids.iter().filter_map(|id| self.traversals.get(id)).map(|traversal| &**traversal)
     }
 
-    /// Those that a request can join.
-    pub(super) fn joinable(&self, query: Digest) -> impl Iterator<Item = &Traversal> {
-        self.of_query(query).filter(|traversal| !traversal.is_archived())
-    }
-
     /// Charges the records, or gives the page back if none came or page one was paid for meanwhile.
     fn charge_run(&mut self, ticket: &Ticket, outcome: &Outcome) {
         if ticket.charged.is_none() {
