@@ -41,7 +41,7 @@ UPSTREAM = """access_log off; sendfile on; tcp_nopush on; open_file_cache max=40
 FORWARD = """upstream up {{ server 127.0.0.1:{upstream}; keepalive 64; keepalive_requests 100000000; }}
   proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Authorization "Bearer {secret}";
   proxy_buffer_size 64k; proxy_buffers 16 64k; proxy_busy_buffers_size 512k; proxy_max_temp_file_size 0;
-  access_log access.log;"""
+  client_max_body_size 0; proxy_request_buffering off; access_log access.log;"""
 PLAIN = FORWARD + "server {{ listen 127.0.0.1:{port}; location /api/ {{ proxy_pass http://up/; }} }}"
 LUA = (
     FORWARD
@@ -157,8 +157,8 @@ class Site:
         subprocess.run(certificate.split(), cwd=self.folder, check=True, capture_output=True)
         return self._nginx(LOAD_CORE, self.port, UPSTREAM)
 
-    def another_upstream(self, port: int, body: str) -> AbstractContextManager[Server]:
-        return self._nginx(LOAD_CORE, port, body)
+    def another_upstream(self, port: int, body: str, modules: str = "") -> AbstractContextManager[Server]:
+        return self._nginx(LOAD_CORE, port, body, modules)
 
     def proxy(self, name: str) -> AbstractContextManager[Server]:
         if name == "pagewarden":
