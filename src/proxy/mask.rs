@@ -35,13 +35,13 @@ pub(super) async fn mask(call: &mut Call, next: Next<Call>) -> Result<Reply, Ref
         payload => payload,
     };
     let Payload::Whole(whole) = &reply.body else { return Ok(reply) };
-    body::aside(whole.text.len(), move || in_whole(&mask, reply, &memory)).await?
+    body::aside(whole.text.len().max(whole.wire.len()), move || in_whole(&mask, reply, &memory)).await?
 }
 
 fn in_whole(mask: &Mask, mut reply: Reply, memory: &Arc<Share>) -> Result<Reply, Refusal> {
     let Payload::Whole(Whole { wire, text, .. }) = &reply.body else { return Ok(reply) };
-    // A compressed file's own header can hold text, too.
-    let hidden_beside = || (wire.as_ptr() != text.as_ptr()).then(|| mask.apply(&wire[..wire.len().min(512)]))?;
+    // The headers of a compressed file's members can hold text, too.
+    let hidden_beside = || (wire.as_ptr() != text.as_ptr()).then(|| mask.apply(wire))?;
     if let Some(masked) = mask.apply(text).or_else(|| hidden_beside().map(|_| text.to_vec())) {
         reply.change_body(masked, memory)?;
     }

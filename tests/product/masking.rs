@@ -156,12 +156,15 @@ fn a_compressed_event_arrives_at_once() {
 
 #[test]
 fn a_credential_in_a_compressed_files_own_header_does_not_get_out() {
-    for length in [1000, 3 << 19] {
-        let mut encoder = flate2::GzBuilder::new().filename(SECRET).write(Vec::new(), flate2::Compression::fast());
+    let member = |name: &str, length| {
+        let mut encoder = flate2::GzBuilder::new().filename(name).write(Vec::new(), flate2::Compression::fast());
         encoder.write_all(&noise(length)).unwrap();
-        let file = Answer::bytes(encoder.finish().unwrap()).header("content-encoding", "gzip");
+        encoder.finish().unwrap()
+    };
+    for (length, names) in [1000, 3 << 19].into_iter().flat_map(|n| [(n, [SECRET, "b"]), (n, ["a", SECRET])]) {
+        let file = Answer::bytes(names.map(|name| member(name, length)).concat()).header("content-encoding", "gzip");
         let rig = Setup::new(move |_| file.clone()).start();
         let reply = rig.request("GET", "/shop/file").try_send();
-        assert!(!reply.is_ok_and(|reply| reply.text().contains(SECRET)), "{length} bytes");
+        assert!(!reply.is_ok_and(|reply| reply.text().contains(SECRET)), "{length} bytes, {names:?}");
     }
 }
