@@ -83,7 +83,7 @@ impl Reader<'_> {
         if let (Outcome::Page(_), Some(with_ids)) = (&outcome, extras.walk) {
             extras.lines = Some(self.lines(&response, with_ids));
         }
-        let in_body = self.rule.next_url.iter().filter(|at| !matches!(at, InResponse::Link(..)));
+        let in_body = self.rule.next_url.iter().filter(|at| matches!(at, InResponse::Body(_)) || at.is_in_record());
         extras.urls.extend(in_body.filter_map(|at| match response.look(at) {
             Ok(Some(Value::Json(node))) if node.kind() == Kind::String => Some(node.span()),
             _ => None,

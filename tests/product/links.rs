@@ -126,6 +126,16 @@ fn an_absolute_next_url_in_a_body_is_rewritten_and_the_headers_agree() {
 }
 
 #[test]
+fn a_next_url_that_stands_in_the_request_is_not_looked_for_in_the_answer() {
+    let rig = Setup::new(|_| records([1]))
+        .list(BY_LINK)
+        .rule("route = 'POST /orders'\nnext_url = 'request:body:/next'")
+        .start();
+    let asked = serde_json::json!({"next": format!("{}/orders?page=2", rig.api.url())});
+    assert_eq!(rig.request("POST", ORDERS).json(asked).send().assert_verdict(MORE).body, records([1]).content());
+}
+
+#[test]
 fn a_relative_next_url_in_a_body_stays_as_it_is() {
     let body = body_with_next("/orders?page=2");
     let rig = Setup::new(in_turn([Answer::bytes(body.clone()), records([2])]))
