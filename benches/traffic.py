@@ -13,22 +13,29 @@ from pages import compact, large, medium
 from rounds import Rounds, Rows, ratio, whole
 from servers import LUA_MODULES, TOKEN, Site, free_port
 
-# Each line of a file under /lines/ is a chunk of its own.
-UPSTREAM = """access_log off; sendfile on; open_file_cache max=40; client_max_body_size 0; root traffic;
+# Under /chunked/, each line is a chunk, with any blank line after it. Events are sent in one burst.
+UPSTREAM = r"""access_log off; sendfile on; open_file_cache max=40; client_max_body_size 0; root traffic;
   types {{ application/octet-stream bin; text/event-stream events; }} default_type application/json;
   server {{ listen 127.0.0.1:{port};
-    location /sink {{ client_body_buffer_size 8m;
-      content_by_lua_block {{ ngx.req.read_body() ngx.header.content_length = 2 ngx.print("{{}}") }} }}
-    location /lines/ {{ content_by_lua_block {{
-      for line in io.lines(ngx.config.prefix() .. "traffic" .. ngx.var.uri) do ngx.print(line, "\\n") ngx.flush(true) end
-    }} }} }}"""
+    if ($http_authorization != "Bearer {secret}") {{ return 401; }}
+    location /sink {{ client_body_buffer_size 8m; content_by_lua_block {{
+      ngx.req.read_body()
+      local length = tostring(#ngx.req.get_body_data())
+      ngx.header.content_length = #length
+      ngx.print(length) }} }}
+    location /chunked/ {{ content_by_lua_block {{
+      if ngx.var.uri:find("events$") then ngx.header["X-Accel-Buffering"] = "no" end
+      local file = io.open(ngx.config.prefix() .. "traffic" .. ngx.var.uri)
+      local text = file:read("*a")
+      file:close()
+      for chunk in text:gmatch("[^\n]+\n+") do ngx.print(chunk) ngx.flush(true) end }} }} }}"""
 
 
 @dataclass(frozen=True)
 class Call(Walk):
-    """One request, again and again. `size` is its path."""
+    """One request, again and again. `size` is its path. Without an `answer`, that is the length of what arrived."""
 
-    answer: bytes = field(default=b"{}", repr=False)
+    answer: bytes = field(default=b"", repr=False)
     method: str = "GET"
     body: str = field(default="", repr=False)
     closes: bool = False
@@ -36,6 +43,7 @@ class Call(Walk):
     polls: bool = False
 
     def requests(self, name: str, token: str = TOKEN) -> Iterator[tuple[str, str, str, dict[str, str]]]:
+        # The load needs the name somewhere, even if the query has none.
         headers = {"Authorization": f"Bearer {token}", "X-Call": name}
         if self.body:
             headers |= {"Content-Type": "application/json", "Content-Length": str(len(self.body))}
@@ -48,8 +56,8 @@ class Call(Walk):
             connection.request(method, target, body or None, headers)
             reply = connection.getresponse()
             is_judged = proxy == "pagewarden" and self.size.endswith("/json")
-            verdict = "complete" if is_judged else None
-            if (reply.status, reply.read(), reply.headers["Pagewarden-Completion"]) != (200, self.answer, verdict):
+            expected = 200, self.answer or str(len(body)).encode(), "complete" if is_judged else None
+            if (reply.status, reply.read(), reply.headers["Pagewarden-Completion"]) != expected:
                 sys.exit(f"{proxy}, {self.size}: the answer is not the upstream's, or has the wrong verdict")
 
 
@@ -62,8 +70,8 @@ def calls() -> dict[str, Call]:
         "its own connection": Call("record", answer=record, closes=True),
         "a write": Call("sink", method="POST", body=compact(medium()).encode("ascii", "ignore").decode()),
         "a polled page": Call("polled/json", answer=page, polls=True),
-        "a page, 50 chunks": Call("lines/json", answer=page),
-        "100 events": Call("lines/chat.events", answer=events.encode()),
+        "a page, 50 chunks": Call("chunked/json", answer=page),
+        "100 events": Call("chunked/chat.events", answer=events.encode()),
         "5 MB down": Call("file.bin", answer=random.Random(1).randbytes(5_000_000)),
         "5 MB up": Call("sink", method="PUT", body="x" * 5_000_000),
     }
@@ -75,8 +83,9 @@ def traffic(bench: Rounds) -> Rows:
     bench, start = replace(bench, site=site), partial(site.pagewarden, upstream_keys='writes = "allow"\n')
     with site.another_upstream(site.port, UPSTREAM, LUA_MODULES):
         for label, call in calls().items():
-            file = site.folder / "traffic" / call.size
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(call.answer)
+            if call.answer:
+                file = site.folder / "traffic" / call.size
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(call.answer)
             ours, nginx = bench.in_turns([partial(bench.cpu, call, start=start), partial(bench.cpu, call, "nginx")])
             yield label, whole(ours), whole(nginx), ratio(ours, nginx)
