@@ -95,7 +95,7 @@ impl End {
         Ok(())
     }
 
-    /// Writes a line when no other is pending, in full or not at all.
+    /// Writes the lines that wait, and then this one in full or not at all.
     fn write_alone(&mut self, event: &Event<'_>) -> io::Result<()> {
         self.barring(|end| {
             end.write()?;
@@ -160,7 +160,7 @@ impl End {
         })
     }
 
-    /// During `work`, other lines wait for the lock on this.
+    /// During `work` the tip declines every offer, so other lines wait for the end's lock.
     fn barring<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.tip.lock().bars += 1;
         let result = work(self);

@@ -16,7 +16,7 @@ pub(super) struct Tip {
     pub(super) signed: Option<u64>,
     /// Those that the [`End`](super::end::End) has not taken yet.
     pub(super) lines: Vec<u8>,
-    /// While there is any, lines are linked only by way of the end.
+    /// One for an outage, and one for each step that no line may come between. While there is any, only the end links.
     pub(super) bars: u32,
     /// That of the last line.
     pub(super) time: Time,

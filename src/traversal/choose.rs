@@ -109,7 +109,7 @@ impl Run {
         if wish.strays.iter().any(|cursor| self.index.has_cursor(*cursor)) {
             return Err(Denial::StrayCursor);
         }
-        // A list that is polled has hundreds.
+        // Looked up once, since a list that is polled has hundreds of traversals.
         let earlier: SmallVec<[_; 4]> = self.of_query(wish.ask.query).collect();
         let of_query = || earlier.iter().copied();
         let lacks_it = |traversal: &&Traversal| {

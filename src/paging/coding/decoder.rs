@@ -1,4 +1,4 @@
-//! Decodes a body, whole or piece by piece. No input can demand more memory than the caller allows.
+//! Decodes a body, whole or piece by piece. No input makes more text at once than the caller allows.
 
 use std::cell::Cell;
 
@@ -49,7 +49,7 @@ impl Coding {
         let Decoder { is_whole: true, engine, mut text, filled, .. } = decoder else {
             return Err(Undecodable::Damaged);
         };
-        // An engine keeps the memory that its longest text took.
+        // An engine keeps its window, of which as much is resident as its longest text took.
         if self == Self::Zstd && filled < GROWTH {
             SPARE_ZSTD.set(engine);
         }

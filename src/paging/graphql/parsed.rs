@@ -11,11 +11,12 @@ use crate::paging::Malformed;
 const MAX_TOKENS: usize = 100_000;
 pub(super) const MAX_DEPTH: usize = 128;
 const MAX_NAME: usize = 256;
-/// For each thread: how many texts are kept, and the longest.
-const KEPT: (usize, usize) = (16, 8 << 10);
+/// On each thread.
+const MOST_KEPT: usize = 16;
+const LONGEST_KEPT: usize = 8 << 10;
 
 thread_local! {
-    /// The latest first.
+    /// The one that was parsed last comes first.
     static RECENT: RefCell<VecDeque<(Box<str>, SyntaxTree)>> = const { RefCell::new(VecDeque::new()) };
 }
 
@@ -26,8 +27,8 @@ pub(super) fn parsed(query: &str) -> Result<Option<SyntaxTree>, Malformed> {
             return Ok(Some(tree.clone()));
         }
         let tree = parse(query)?;
-        if let Some(tree) = tree.as_ref().filter(|_| query.len() <= KEPT.1) {
-            recent.truncate(KEPT.0 - 1);
+        if let Some(tree) = tree.as_ref().filter(|_| query.len() <= LONGEST_KEPT) {
+            recent.truncate(MOST_KEPT - 1);
             recent.push_front((query.into(), tree.clone()));
         }
         Ok(tree)

@@ -139,7 +139,12 @@ fn is_one_record(body: Node<'_>) -> bool {
 
 /// Whether any field passes `test`, which gets its name in lower case and without punctuation.
 fn asks(request: &Request<'_>, test: impl Fn(&str, &[u8]) -> bool) -> bool {
-    places(request).any(|(at, value)| test(&letters(at.name().unwrap_or_default().as_bytes()), &value.text()))
+    places(request).any(|(at, value)| {
+        // No test needs the text of a container, which would have to be spelled anew.
+        let text =
+            if matches!(value, Value::Json(node) if !node.is_plain()) { Default::default() } else { value.text() };
+        test(&letters(at.name().unwrap_or_default().as_bytes()), &text)
+    })
 }
 
 /// `more` is where a page says that there is more.
