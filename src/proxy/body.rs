@@ -28,8 +28,6 @@ type Polled<T, E> = Poll<Option<Result<Frame<T>, E>>>;
 
 /// About a third of a millisecond of work.
 const LARGE: usize = 1 << 20;
-/// How much larger a compressed body is taken to be.
-pub(super) const EXPANSION: usize = 8;
 /// How many bytes of a page one byte of a request is worth, which is spelled anew and not only scanned.
 pub(super) const REQUEST_WEIGHT: usize = 32;
 

@@ -23,9 +23,11 @@ use tower::{BoxError, Service, ServiceExt};
 use super::StartError;
 use super::body::root_cause;
 use super::link::Link;
+use super::multiplexed::Multiplexed;
 use super::pieces::in_pieces;
 use super::pool::Pool;
 use super::refusal::Fault;
+use super::room::Room;
 use crate::budget::Span;
 use crate::credential::{self, Keyring};
 use crate::policy::{Outbound, Policy, Upstream};
@@ -46,8 +48,8 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn for_all(policy: &Policy, keyring: &Keyring) -> Result<Vec<Self>, StartError> {
-        let mut verifiers = Vec::new();
+    pub(super) fn for_all(policy: &Policy, keyring: &Keyring, room: &Room) -> Result<Vec<Self>, StartError> {
+        let (mut verifiers, kept) = (Vec::new(), room.for_each_pool(policy.upstreams.len()));
         let identities = keyring.signers.iter().map(|signer| signer.identity.clone()).chain([None]);
         let clients =
             policy.upstreams.iter().chain(&policy.approvals.way).zip(identities).map(|(upstream, identity)| {
@@ -60,7 +62,7 @@ impl Clients {
                 }
                 let login: Login = Arc::new(keyring.outbound_login());
                 let outbound = outbound.and_then(|outbound| Some((outbound.proxy.join("").ok()?, anonymous, login)));
-                Ok(Self::new(upstream, &tls, outbound))
+                Ok(Self::new(upstream, &tls, outbound, Pool::new(kept)))
             });
         clients.collect()
     }
@@ -86,17 +88,20 @@ impl Clients {
             .map_err(|_| Fault::Timeout("connect", self.timeout))?
             .map_err(|error| Fault::Unreachable(explain(&*error)))?;
         let link = if socket.connected().is_negotiated_h2() {
-            Link::http2(socket).await
+            Multiplexed::open(socket).await.map(Link::Http2)
         } else {
             Link::http1(socket, host, self.is_relayed(uri), self.keeps_case).await
         };
         link.map_err(|error| Fault::Broken(root_cause(&error)))
     }
 
-    fn new(upstream: &Upstream, tls: &ClientConfig, outbound: Option<(Uri, ClientConfig, Login)>) -> Self {
+    fn new(upstream: &Upstream, tls: &ClientConfig, outbound: Option<(Uri, ClientConfig, Login)>, pool: Pool) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        // Each of a host's addresses gets its part of this, so that a dead one leaves time for the next.
+        // In all it is longer than our own limit, which names its cause.
+        tcp.set_connect_timeout(Some(upstream.timeouts.connect.0 * 9 / 8));
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         let https =
             |tls: ClientConfig| HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
@@ -106,7 +111,7 @@ impl Clients {
             None => Way::Direct(tcp),
         };
         Self {
-            pool: Pool::default(),
+            pool,
             any_version: https(tls.clone()).enable_http2().wrap_connector(way.clone()),
             http1: https(tls.clone()).wrap_connector(way),
             timeout: upstream.timeouts.connect,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 use smallvec::{SmallVec, smallvec};
 
@@ -50,8 +50,9 @@ pub(super) async fn inspect(call: &mut Call, next: Next<Call>) -> Result<Reply, 
     } else {
         body::read_page(stream, limit, memory).await
     };
-    let expansion = if reply.headers.contains_key(CONTENT_ENCODING) { body::EXPANSION } else { 1 };
-    let size = wire.as_ref().map_or(0, Bytes::len) * expansion + inspection.body.len() * body::REQUEST_WEIGHT;
+    let coding = Coding::of(&reply.headers).ok().flatten();
+    let text = wire.as_ref().map_or(0, |wire| coding.map_or(wire.len(), |coding| coding.likely_size(wire)));
+    let size = text.saturating_add(inspection.body.len() * body::REQUEST_WEIGHT);
     body::aside(size, move || inspection.read(reply, wire)).await?
 }
 

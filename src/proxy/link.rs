@@ -9,19 +9,18 @@ use std::thread::{self, ThreadId};
 use http::header::HOST;
 use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http1;
 use hyper::rt::{Read, Write};
-use hyper_util::rt::TokioExecutor;
 
 use super::body::Upload;
 use super::driver::Driver;
+use super::multiplexed::Multiplexed;
 
 const LONGEST_HEAD: usize = 400 << 10;
 
 pub(super) enum Link {
     Http1(Box<Http1>),
-    /// The sending end. All calls share the connection, so it runs as a task.
-    Http2(http2::SendRequest<Upload>),
+    Http2(Multiplexed),
 }
 
 pub(super) struct Http1 {
@@ -49,15 +48,6 @@ impl Link {
         link.ready().await.map(|()| Self::Http1(link))
     }
 
-    pub(super) async fn http2(socket: impl Read + Write + Send + Unpin + 'static) -> hyper::Result<Self> {
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        // A few stalled downloads must not use up the window of the connection that all calls share.
-        builder.initial_stream_window_size(1 << 20).initial_connection_window_size(1 << 28);
-        let (sender, connection) = builder.handshake(socket).await?;
-        tokio::spawn(connection);
-        Ok(Self::Http2(sender))
-    }
-
     /// Only the path and query of the request's URL count.
     pub(super) async fn send(
         &mut self,
@@ -65,9 +55,9 @@ impl Link {
         mut request: Request<Upload>,
     ) -> Result<Response<Incoming>, Box<Unanswered>> {
         let sent = match self {
-            Self::Http2(sender) => {
+            Self::Http2(link) => {
                 address(&mut request, Some(origin));
-                sender.try_send_request(request).await
+                link.sender.try_send_request(request).await
             }
             Self::Http1(link) => {
                 address(&mut request, link.is_relayed.then_some(origin));
@@ -89,7 +79,7 @@ impl Link {
                 link.driver.advance();
                 link.sender.is_closed()
             }
-            Self::Http2(sender) => sender.is_closed(),
+            Self::Http2(link) => link.sender.is_closed(),
         }
     }
 }

@@ -60,7 +60,7 @@ async fn screen(
         let wire = body::read_page(&mut stream, bytesize::ByteSize(HELD), memory).await?;
         let (packed, memory) = (wire.clone(), Arc::clone(memory));
         let decode = move || body::decode(coding, &packed, bytesize::ByteSize(HELD * 16), &memory);
-        match body::aside(wire.len() * body::EXPANSION, decode).await? {
+        match body::aside(coding.likely_size(&wire), decode).await? {
             Ok(text) => return Ok(Payload::Whole(Whole { wire, text, urls: Vec::new() })),
             Err(Fault::Undecodable) => return Err(Fault::Undecodable),
             Err(_) => stream = body::once(wire),

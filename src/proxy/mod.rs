@@ -22,6 +22,7 @@ mod live;
 mod mask;
 mod meter;
 mod missed;
+mod multiplexed;
 mod observe;
 mod own;
 mod pieces;
@@ -131,7 +132,8 @@ impl StartError {
 impl Proxy {
     async fn open(policy: Policy) -> Result<Self, StartError> {
         let keyring = Arc::new(Keyring::open(&policy)?);
-        let clients = connect::Clients::for_all(&policy, &keyring)?;
+        let room = Arc::new(room::Room::new(&policy.limits));
+        let clients = connect::Clients::for_all(&policy, &keyring, &room)?;
         let journal = Journal::open(&policy.state_dir, &policy.audit, keyring.audit_key());
         let journal = Arc::new(journal.map_err(|error| StartError::state(&policy, error))?);
         let ledger = Arc::new(Ledger::open(&policy, &keyring, &journal).await?);
@@ -144,7 +146,7 @@ impl Proxy {
             journal,
             clients,
             quotas: policy.upstreams.iter().map(|_| Arc::default()).collect(),
-            room: Arc::new(room::Room::new(&policy.limits)),
+            room,
             stopping: Arc::default(),
             next_request: first_request_id(),
             policy,
@@ -156,7 +158,7 @@ impl Proxy {
         let keyring = Arc::new(Keyring::open(&policy)?);
         let quota = |name: &str| Some(Arc::clone(&self.quotas[self.policy.mounted(&format!("/{name}"))?.0]));
         Ok(Self {
-            clients: connect::Clients::for_all(&policy, &keyring)?,
+            clients: connect::Clients::for_all(&policy, &keyring, &self.room)?,
             keyring,
             certificates: tunnel::Certificates::default(),
             ledger: Arc::clone(&self.ledger),

@@ -62,6 +62,11 @@ impl Room {
         self.seats.take(self.connections(limits).try_into().unwrap_or(usize::MAX))
     }
 
+    /// How many connections each of so many pools may keep.
+    pub(super) fn for_each_pool(&self, pools: usize) -> usize {
+        (usize::try_from(self.affordable).unwrap_or(usize::MAX) / pools.max(1)).max(1)
+    }
+
     pub(super) fn tenant(&self, run: &Arc<str>) -> Arc<Tenant> {
         let enter = || Arc::new(Tenant::new(&self.calls, &self.memory));
         let known = self.tenants.get(run).map(|tenant| Arc::clone(&tenant));

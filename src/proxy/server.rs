@@ -158,6 +158,8 @@ async fn converse(
     let mut http = auto::Builder::new(TokioExecutor::new());
     // Queued writes are what lets a page's buffer see that it was sent.
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).writev(true).title_case_headers(true);
+    // An upload that its upstream does not take must leave the connection's other requests room for their bodies.
+    http.http2().initial_stream_window_size(256 << 10).initial_connection_window_size(4 << 20);
     let mut connection = pin!(watcher.watch(http.serve_connection_with_upgrades(TokioIo::new(socket), service)));
     tokio::select! {
         ended = &mut connection => return ended.ok(),

@@ -57,6 +57,11 @@ impl Coding {
         Ok(text)
     }
 
+    /// How long a whole body's text may well be, for choosing the thread that decodes it.
+    pub(crate) fn likely_size(self, wire: &[u8]) -> usize {
+        self.claimed_size(wire).unwrap_or(wire.len() * 16).max(wire.len() * 4)
+    }
+
     /// What a whole body says that it decodes to. It may lie.
     fn claimed_size(self, wire: &[u8]) -> Option<usize> {
         match self {
