@@ -140,6 +140,13 @@ impl Chain {
         self.set_loose(position.into(), arrived);
     }
 
+    /// What was empty beyond the end may have records by now, so it has to come again.
+    pub(super) fn withdraw_end(&mut self) {
+        if let Some(span) = self.end.take().and_then(|end| end.span) {
+            self.covered.remove(&(span.end..u64::MAX));
+        }
+    }
+
     pub(super) fn has_loose(&self) -> bool {
         self.loose > 0
     }

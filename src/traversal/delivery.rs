@@ -47,12 +47,12 @@ impl Run {
         }
     }
 
-    /// Takes back a page that did not reach the agent. It stays charged, and is missing.
+    /// Takes back a page that did not reach the agent. It stays charged, and is missing unless another reading brought it.
     pub(crate) fn retract(&mut self, receipt: &Receipt) {
         if let Some(traversal) = self.traversals.get_mut(&receipt.traversal)
             && let Some(place) = traversal.sending.iter().position(|page| page.reading == receipt.reading)
+            && traversal.sending.remove(place).needed
         {
-            traversal.sending.remove(place);
             traversal.retract(receipt);
         }
     }

@@ -158,29 +158,38 @@ impl Run {
 
     /// Marks the unfinished walks that a write may move. Until [`Self::end_write`], so is each that asks
     /// for a page. If the write's proxy dies, that stops at `until`. Returns those that it marked now.
-    pub(crate) fn begin_write(&mut self, write: &Arc<Write>, until: Time) -> Vec<TraversalId> {
+    pub(crate) fn begin_write(&mut self, write: &Arc<Write>, until: Time, now: Time) -> Vec<TraversalId> {
         self.writing.push((Arc::clone(write), until));
-        self.spoil(write)
+        self.spoil(write, now)
     }
 
     pub(crate) fn end_write(&mut self, write: &Write, now: Time) {
         if !self.writing.iter().any(|(other, until)| other.request == write.request && now < *until) {
-            self.spoil(write);
+            self.spoil(write, now);
         }
         self.writing.retain(|(other, until)| other.request != write.request && now < *until);
     }
 
-    fn spoil(&mut self, write: &Write) -> Vec<TraversalId> {
-        // Until a page is on its way there is nothing to spoil.
-        let begun = self.traversals.values().filter(|traversal| traversal.spent.pages + traversal.spent.reserved > 0);
-        let fresh = begun.filter(|traversal| traversal.evidence.caveats.iter().all(|own| own != Reason::ChangedByRun));
+    fn spoil(&mut self, write: &Write, now: Time) -> Vec<TraversalId> {
+        let has_news = |traversal: &Traversal| match traversal.is_finished() {
+            // It is open again if its end is withdrawn, or a page of it is not delivered.
+            true => !*traversal.moved_since_end && (now < traversal.deadline() || !traversal.is_delivered()),
+            // Until a page is on its way there is nothing to spoil.
+            false => traversal.spent.pages + traversal.spent.reserved > 0,
+        };
+        let fresh = (self.traversals.values().filter(|traversal| has_news(traversal)))
+            .filter(|traversal| traversal.evidence.caveats.iter().all(|own| own != Reason::ChangedByRun));
         let may_move = write.may_move();
-        let moved: Vec<_> = fresh.filter(|traversal| may_move(traversal)).map(|traversal| traversal.id).collect();
-        for id in &moved {
-            self.traversals
-                .entry(*id)
-                .and_modify(|traversal| traversal.evidence.caveats.add(Reason::ChangedByRun, true));
-        }
+        let mut moved: Vec<_> = fresh.filter(|traversal| may_move(traversal)).map(|traversal| traversal.id).collect();
+        moved.retain(|id| {
+            let Some(traversal) = self.traversals.get_mut(id) else { return false };
+            let is_open = !traversal.is_finished();
+            traversal.evidence.caveats.add(Reason::ChangedByRun, is_open);
+            if !is_open {
+                *traversal.moved_since_end = true;
+            }
+            is_open
+        });
         moved
     }
 }
@@ -193,8 +202,7 @@ impl Write {
             let About { upstream, scope, bindings, .. } = &*traversal.about;
             let is_above =
                 || written.as_ref().zip(Path::parse(&scope.path)).is_none_or(|(written, list)| written.is_under(&list));
-            !traversal.is_finished()
-                && *upstream == self.upstream
+            *upstream == self.upstream
                 && (self.intents.iter().any(|intent| bindings.contains(&intent.binding)) || is_above())
         }
     }

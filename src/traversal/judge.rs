@@ -34,8 +34,8 @@ pub(crate) struct Receipt {
 
 impl Receipt {
     pub(super) fn adds_evidence(&self) -> bool {
-        let brought_new = !self.ids.is_empty() || self.nameless > 0 || !self.covered.is_empty();
-        self.first_read || brought_new || self.ended || !self.vouched.is_empty()
+        let brought_new = !self.ids.is_empty() || !self.targets.is_empty() || self.nameless > 0;
+        self.first_read || brought_new || !self.covered.is_empty() || self.ended || !self.vouched.is_empty()
     }
 }
 
@@ -165,7 +165,12 @@ impl Traversal {
         if page.ending != Ending::Yes && !reached {
             let same_start =
                 |end: &Place| end.span.as_ref().zip(place.span.as_ref()).is_some_and(|(a, b)| a.start == b.start);
-            self.chain.end.take_if(|end| end.position == place.position || same_start(end));
+            if self.chain.end.as_ref().is_some_and(|end| end.position == place.position || same_start(end)) {
+                self.chain.withdraw_end();
+                // The page may now reach further than it did.
+                self.chain.covered.add(place.span.clone().unwrap_or_default());
+                self.heed_writes();
+            }
             return false;
         }
         self.stop_if(self.evidence.end_hidden, Reason::EndHidden);
@@ -309,7 +314,7 @@ impl Traversal {
             self.chain.mark_mut(receipt.position).read = false;
         }
         if receipt.ended {
-            self.chain.end = None;
+            self.chain.withdraw_end();
         }
         for id in self.ids.remove(&receipt.ids) {
             self.evidence.id_sum = self.evidence.id_sum.wrapping_sub(*id);
@@ -318,5 +323,15 @@ impl Traversal {
         self.targets.remove(&receipt.targets);
         self.evidence.caveats.add(Reason::LostPage, self.habits.stateful);
         self.latest = Reason::Gap;
+        self.heed_writes();
+        // The next page one has nothing to agree with.
+        if !self.chain.marks.values().any(|mark| mark.read) {
+            (self.evidence.snapshot, self.evidence.total) = (None, None);
+        }
+    }
+
+    /// A write that came after the end counts if the walk is open again.
+    fn heed_writes(&mut self) {
+        self.evidence.caveats.add(Reason::ChangedByRun, *self.moved_since_end && !self.is_finished());
     }
 }

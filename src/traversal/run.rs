@@ -207,8 +207,8 @@ impl Run {
             ..allowance
         });
         wish.path.iter().for_each(|path| traversal.add_path(path, &mut self.index));
-        let spoilt = self.writing.iter().any(|(write, until)| now < *until && write.may_move()(traversal));
-        traversal.evidence.caveats.add(Reason::ChangedByRun, spoilt);
+        let is_moved = self.writing.iter().any(|(write, until)| now < *until && write.may_move()(traversal));
+        traversal.evidence.caveats.add(Reason::ChangedByRun, is_moved && !traversal.is_finished());
         let is_probe = traversal.is_probe(position);
         traversal.probed |= is_probe;
         traversal.continued |= position != Position::First;

@@ -37,6 +37,7 @@ enum Part {
     Targets(u32),
     /// How many ids it had.
     Archived,
+    MovedSinceEnd,
 }
 
 /// A name and a value. An empty value says that there is no such entry.
@@ -138,6 +139,9 @@ impl Run {
             let Some(traversal) = self.traversals.restore().get_mut(&id) else { continue };
             traversal.chain.marks.take_touched().into_iter().for_each(|position| visit(Part::Mark(position), None));
             traversal.leads.take_touched().into_iter().for_each(|lead| visit(Part::Lead(lead), None));
+            if traversal.moved_since_end.take_touched() {
+                visit(Part::MovedSinceEnd, None);
+            }
             traversal.ids.take_fresh().for_each(|(number, batch)| visit(Part::Ids(number), Some(batch)));
             traversal.targets.take_fresh().for_each(|(number, batch)| visit(Part::Targets(number), Some(batch)));
         }
@@ -155,6 +159,7 @@ impl Run {
                 Part::Mark(position) => traversal.chain.marks.get(&position).map(encode),
                 Part::Lead(lead) => traversal.leads.get(&lead).map(encode),
                 Part::Archived => Some(encode(&traversal.ids.len())),
+                Part::MovedSinceEnd => traversal.moved_since_end.then(|| encode(&true)),
                 // By name, a batch is only ever deleted.
                 Part::Ids(_) | Part::Targets(_) => None,
             }),
@@ -168,6 +173,7 @@ impl Run {
         let Some(mut head) = head else { return old.into_iter().for_each(|old| self.index.remove(&old)) };
         if let Some(old) = old {
             (head.chain.marks, head.leads, head.ids, head.targets) = (old.chain.marks, old.leads, old.ids, old.targets);
+            head.moved_since_end = old.moved_since_end;
         }
         self.expiry.insert((head.kept_until, id));
         self.traversals.restore().insert(id, head);
@@ -200,6 +206,7 @@ impl Run {
                 decode(value)?.into_iter().for_each(|batch| traversal.targets.restore(number, &batch));
             }
             Part::Archived => decode(value)?.into_iter().for_each(|count| traversal.ids.keep_only_count(count)),
+            Part::MovedSinceEnd => traversal.moved_since_end.restore(decode(value)?.unwrap_or_default()),
             Part::Head => {}
         }
         Ok(())
@@ -209,7 +216,8 @@ impl Run {
 impl Traversal {
     fn keyed_parts(&self) -> impl Iterator<Item = Part> {
         let (marks, leads) = (self.chain.marks.keys().copied(), self.leads.keys().copied());
-        marks.map(Part::Mark).chain(leads.map(Part::Lead)).chain(self.is_archived().then_some(Part::Archived))
+        let flags = [self.is_archived().then_some(Part::Archived), self.moved_since_end.then_some(Part::MovedSinceEnd)];
+        marks.map(Part::Mark).chain(leads.map(Part::Lead)).chain(flags.into_iter().flatten())
     }
 }
 

@@ -8,7 +8,7 @@ use super::chain::{Chain, Place};
 use super::delivery::Sending;
 use super::index::Lead;
 use super::spot::Spot;
-use super::tracked::{TrackedMap, TrackedSet};
+use super::tracked::{TrackedMap, TrackedSet, TrackedValue};
 use super::verdict::{Remaining, Seen};
 use super::{Caveats, Denial, Reason, Stamp, Ticket, TraversalId, View, Wish};
 use crate::budget::TraversalBudget;
@@ -49,6 +49,9 @@ pub(super) struct Traversal {
     /// It was read in one call with another list, so its last cursor may come for as long as that one goes on.
     #[serde(skip)]
     pub(super) has_company: bool,
+    /// The run has written to the list since the walk finished.
+    #[serde(skip)]
+    pub(super) moved_since_end: TrackedValue<bool>,
     /// The API's `Retry-After`. It is never just the present, which is the future to a replica whose clock is behind.
     pub(super) paused_until: Time,
     pub(super) paused_at: Spot,
@@ -160,6 +163,7 @@ impl Traversal {
             continued: false,
             probed: false,
             has_company: false,
+            moved_since_end: TrackedValue::default(),
             paused_until: Time::default(),
             paused_at: Spot::FIRST,
             order: wish.ask.order,

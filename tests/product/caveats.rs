@@ -90,6 +90,27 @@ fn a_new_page_size_is_a_gap_only_where_pages_are_numbered() {
     }
 }
 
+/// One order, and more bytes than the sockets between proxy and agent can hold.
+fn large(id: u64) -> Answer {
+    records([id]).with("padding", "x".repeat(16 << 20))
+}
+
+/// A connection on which a page has begun to arrive, and is not read.
+fn stalled_on(rig: &Rig, query: &str) -> Wire {
+    let mut wire = rig.wire();
+    wire.request(&format!("GET {}", orders(query)), &[]).expect_status(200);
+    wire
+}
+
+fn hang_up(rig: &Rig, wire: Wire) {
+    drop(wire);
+    rig.events("undelivered", 1);
+    eventually("the page to be taken back", || {
+        let text = rig.home.run(&["audit", "show", "--json"]).success();
+        text.split_once("undelivered")?.1.contains("standing").then_some(())
+    });
+}
+
 fn three_numbered_pages(second: Answer) -> Rig {
     let pages = [records([1]).with("has_more", true), second, records([3]).with("has_more", false)];
     Setup::new(in_turn(pages)).list(BY_PAGE).start()
@@ -109,14 +130,70 @@ fn a_page_that_the_agent_did_not_wait_for_is_charged_and_missing() {
 
 #[test]
 fn a_page_that_the_agent_left_half_read_is_charged_and_missing() {
-    // More than the sockets between proxy and agent can hold.
-    let padding = "x".repeat(16 << 20);
-    let large = format!(r#"{{"orders": [{{"id": 2}}], "has_more": true, "padding": "{padding}"}}"#);
-    let rig = three_numbered_pages(Answer::bytes(large));
+    let rig = three_numbered_pages(large(2).with("has_more", true));
     rig.orders("page=1");
-    rig.wire().request("GET /shop/orders?page=2", &[]).expect_status(200);
-    rig.events("undelivered", 1);
+    hang_up(&rig, stalled_on(&rig, "page=2"));
     assert_eq!(rig.orders("page=3").assert_verdict("partial gap stop").count("remaining", "pages"), 7);
+}
+
+#[test]
+fn a_page_that_came_on_another_connection_is_not_missing_when_the_first_closes() {
+    let (first, last) = (large(1).with("has_more", true), records([2]).with("has_more", false));
+    let rig =
+        Setup::new(in_turn([records([0]).with("has_more", true), first.clone(), first, last])).list(BY_PAGE).start();
+    rig.orders("page=1");
+    let stalled = stalled_on(&rig, "page=2");
+    rig.orders("page=2").assert_verdict(MORE);
+    hang_up(&rig, stalled);
+    rig.orders("page=3").assert_verdict(COMPLETE);
+}
+
+#[test]
+fn a_page_one_that_never_arrived_is_nothing_to_agree_with() {
+    let pages = [large(1).with("next_cursor", "b").with("at", 1), last_page([1]).with("at", 2)];
+    for rule in ["snapshot = 'body:/at'", "total = 'body:/count'"] {
+        let [lost, whole] = pages.clone();
+        let rig = Setup::new(in_turn([lost.with("count", 2), whole.with("count", 1)])).rule(rule).start();
+        hang_up(&rig, stalled_on(&rig, ""));
+        rig.orders("").assert_verdict(COMPLETE);
+    }
+}
+
+#[test]
+fn a_page_that_was_empty_beyond_the_end_must_come_again_when_the_list_has_grown() {
+    let numbered = |id: Option<u64>, more: bool| records(id).with("has_more", more);
+    let before = [numbered(Some(1), true), numbered(Some(2), false), numbered(None, false)];
+    let after = [numbered(Some(2), true), numbered(Some(4), false), numbered(Some(3), true)];
+    let rig = Setup::new(in_turn([before, after].concat())).list(BY_PAGE).start();
+    let replies = [1, 2, 3, 2, 4, 3].map(|page| rig.orders(&format!("page={page}")));
+    assert_eq!(story(&replies), "more_available, end_reached, end_reached, more_available, gap, end_reached");
+}
+
+#[test]
+fn a_write_after_the_end_counts_when_the_walk_goes_on() {
+    let more = |id| records([id]).with("has_more", true);
+    for is_delivered in [false, true] {
+        let pages = [
+            more(1),
+            large(2).with("has_more", false),
+            Answer::empty(204),
+            more(3),
+            records([4]).with("has_more", false),
+        ];
+        let mut rig = Setup::new(in_turn(pages)).list(BY_OFFSET).allow_writes().start();
+        rig.orders("");
+        let stalled = (!is_delivered).then(|| stalled_on(&rig, "offset=1"));
+        if is_delivered {
+            rig.orders("offset=1").assert_verdict(COMPLETE);
+        }
+        rig.request("DELETE", "/shop/orders/1").send().assert_relayed(204);
+        match stalled {
+            Some(wire) => hang_up(&rig, wire),
+            None => rig.restart(),
+        }
+        rig.orders("offset=1").assert_verdict(MORE);
+        rig.orders("offset=2").assert_verdict("partial changed_by_run stop");
+    }
 }
 
 #[test]

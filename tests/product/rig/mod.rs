@@ -36,7 +36,7 @@ pub(crate) use serde_json::json;
 pub(crate) use setup::Setup;
 pub(crate) use tls::Authority;
 use tokio::runtime::{Builder, Runtime};
-pub(crate) use wire::ManualApi;
+pub(crate) use wire::{ManualApi, Wire};
 
 /// The API's credential.
 pub(crate) const SECRET: &str = "shop_live_Zq81vTn5Ke0w";
@@ -170,6 +170,6 @@ pub(crate) fn assert_members(actual: &Value, expected: Value) {
     }
 }
 
-fn block_on<T>(work: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, work).await }).expect("an answer in time")
 }
