@@ -116,7 +116,9 @@ fn a_query_that_leaves_out_the_flag_is_never_complete() {
 #[test]
 fn a_later_page_is_not_taken_for_page_one() {
     let rig = serving([json!({"orders": connection(9, false)})]);
-    for arguments in ["first: 1, offset: 8", "page: 9", r#"paging: { first: 1, after: "cursor-8" }"#] {
+    for arguments in
+        ["first: 1, offset: 8", "page: 9", r#"paging: { first: 1, after: "cursor-8" }"#, r#"first: 9, before: "c""#]
+    {
         plain(&rig, &format!("{{ orders({arguments}) {{ PAGE }} }}")).assert_verdict("unknown rule_mismatch stop");
     }
     plain(&rig, "{ orders(first: 1, after: 8) { PAGE } }").assert_refused(403, "unknown_cursor");
@@ -274,4 +276,33 @@ fn variables_that_cannot_be_read_never_make_a_later_page_the_first() {
         rig.request("POST", "/shop/graphql").body(body).send().assert_refused(400, "bad_request");
     }
     assert_eq!(rig.api.count(), 0);
+}
+
+#[test]
+fn a_connection_without_its_flag_may_have_more_if_it_is_full_or_short_of_its_total() {
+    for (first, count, total, verdict) in
+        [(9, 3, 3, COMPLETE), (3, 3, 3, NESTED), (500, 100, 0, NESTED), (9, 3, 4, NESTED)]
+    {
+        let lines = json!({"nodes": vec![json!({"id": 1}); count], "totalCount": total});
+        let rig =
+            serving([json!({"orders": {"nodes": [{"id": 1, "lines": lines}], "pageInfo": {"hasNextPage": false}}})]);
+        let query = format!(
+            "{{ orders(first: 1) {{ PAGE nodes {{ lines(first: {first}) {{ totalCount nodes {{ id }} }} }} }} }}"
+        );
+        plain(&rig, &query).assert_verdict(verdict);
+    }
+}
+
+#[test]
+fn a_field_at_the_top_with_only_nodes_bars_its_siblings_complete() {
+    let rig = serving([json!({"orders": connection(1, false), "shops": {"nodes": [{"id": 1}]}})]);
+    plain(&rig, "{ orders(first: 1) { PAGE } shops { nodes { id } } }").assert_verdict(NESTED);
+    assert_eq!(plain(&rig, "{ shops { nodes { id } } }").assert_relayed(200).stamp("completion"), "");
+}
+
+#[test]
+fn a_page_whose_records_were_not_asked_for_is_no_part_of_a_walk() {
+    let rig = serving([json!({"orders": connection(1, true)}), json!({"orders": connection(2, false)})]);
+    plain(&rig, "{ orders(first: 1) { pageInfo { hasNextPage endCursor } } }").assert_verdict(MORE);
+    plain(&rig, r#"{ orders(first: 1, after: "cursor-1") { PAGE } }"#).assert_refused(403, "query_changed");
 }

@@ -4,17 +4,22 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
+use super::Endpoint;
 use super::document::{Field, Fields};
 use crate::paging::json::{Kind, Node};
 use crate::paging::scope::letters;
 use crate::paging::selector::{self, Pointer};
 use crate::paging::stray::{is_first_number, is_position};
 
+/// Some servers cut a larger `first` down to this without a word.
+const USUAL_MAX_SIZE: u64 = 100;
+
 /// A connection, and the fields on the way to it.
 pub(super) struct Connection<'a> {
     pub(super) above: Vec<&'a Field>,
     pub(super) field: &'a Field,
-    pub(super) is_nested: bool,
+    /// It is inside a record, or may be no connection at all, and so is never a list of its own.
+    pub(super) is_only_watched: bool,
 }
 
 /// A connection that is not paged through, as it is found in an answer.
@@ -25,7 +30,9 @@ pub(in crate::paging) struct Watched {
     /// From there to the flag that says "more", if the query selects it.
     flag: Option<Pointer>,
     records: Option<String>,
-    size: Option<u64>,
+    totals: Vec<String>,
+    /// Without the flag, so many records may be all that the server would give at once.
+    full: u64,
     /// It starts at a cursor, so what comes before is missing.
     starts_late: bool,
     /// It has a list rule, which reads it unless the answer has it in each element of an array.
@@ -43,8 +50,8 @@ pub(super) fn find<'a>(
         let has_records = field.child("nodes").or(field.child("edges")).is_some();
         let is_connection = field.child("pageInfo").is_some()
             || (has_records && (sliced || !above.is_empty() || field.child("edges").is_some()));
-        if is_connection {
-            found.push(Connection { above: above.clone(), field, is_nested });
+        if is_connection || has_records {
+            found.push(Connection { above: above.clone(), field, is_only_watched: is_nested || !is_connection });
         }
         above.push(field);
         find(&field.children, above, is_nested || is_connection, found);
@@ -74,7 +81,7 @@ impl Connection<'_> {
         Some(Pointer::new(&["variables".to_owned(), variable.clone()]))
     }
 
-    /// Whether an argument such as `offset`, or an `after` inside an input object, may skip records.
+    /// Whether an argument such as `offset`, the other direction's cursor, or an `after` inside an input object, may skip records.
     pub(super) fn has_stray_position(&self) -> bool {
         fn is_stray((name, value): (&String, &Value)) -> bool {
             if let Value::Object(members) = value {
@@ -87,7 +94,7 @@ impl Connection<'_> {
                 && is_position(name, text.as_bytes())
                 && !is_first_number(name, text.as_bytes())
         }
-        self.field.arguments.iter().filter(|(name, _)| !["after", "before"].contains(&name.as_str())).any(is_stray)
+        self.field.arguments.iter().filter(|(name, _)| *name != self.cursor_name()).any(is_stray)
     }
 
     /// The field on the way to it that picks out one record, in words.
@@ -138,12 +145,13 @@ impl Connection<'_> {
         filters.to_string()
     }
 
-    pub(super) fn watched(&self, is_paged: bool) -> Watched {
+    pub(super) fn watched(&self, endpoint: &Endpoint, is_paged: bool) -> Watched {
         Watched {
             path: self.path(),
             flag: self.flag().map(|flag| Pointer::new(&flag.map(String::clone))),
             records: self.records().map(|records| records.key.clone()),
-            size: self.size(),
+            totals: endpoint.totals(self.field).map(|total| total.key.clone()).collect(),
+            full: self.size().unwrap_or(1).min(endpoint.max_size.unwrap_or(USUAL_MAX_SIZE)),
             starts_late: self.cursor().is_some() || self.has_stray_position(),
             is_paged,
         }
@@ -168,11 +176,12 @@ impl Watched {
         self.any(body, &self.path, &|connection| match &self.flag {
             _ if self.starts_late => true,
             Some(flag) => selector::Value::json(flag.first(connection)).and_then(|flag| flag.flag()) != Some(false),
-            None => self
-                .records
-                .as_ref()
-                .and_then(|key| connection.member(key))
-                .is_some_and(|records| records.elements().count() as u64 >= self.size.unwrap_or(1)),
+            None => self.records.as_ref().and_then(|key| connection.member(key)).is_some_and(|records| {
+                let count = records.elements().count() as u64;
+                let mut totals =
+                    self.totals.iter().filter_map(|key| selector::Value::Json(connection.member(key)?).count());
+                count >= self.full || totals.any(|total| total > count)
+            }),
         })
     }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub(super) use connection::Watched;
 use connection::{Connection, find};
+use document::Field;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -58,15 +59,16 @@ impl Endpoint {
         let Some(fields) = document::read(request)? else { return Ok(None) };
         let mut connections = Vec::new();
         find(&fields, &mut Vec::new(), false, &mut connections);
-        let continuing = connections.iter().any(|connection| !connection.is_nested && connection.cursor().is_some());
+        let continuing =
+            connections.iter().any(|connection| !connection.is_only_watched && connection.cursor().is_some());
         let (paged, others): (Vec<_>, Vec<_>) = connections
             .iter()
-            .partition(|connection| !connection.is_nested && connection.cursor().is_some() == continuing);
+            .partition(|connection| !connection.is_only_watched && connection.cursor().is_some() == continuing);
         if paged.len() > MAX_CONNECTIONS || others.len() > MAX_WATCHED {
             return Err(Malformed::Graphql("reads too many connections at once"));
         }
-        let watched: Arc<[Watched]> = (others.iter().map(|connection| connection.watched(false)))
-            .chain(paged.iter().map(|connection| connection.watched(true)))
+        let watched: Arc<[Watched]> = (others.iter().map(|connection| connection.watched(self, false)))
+            .chain(paged.iter().map(|connection| connection.watched(self, true)))
             .collect();
         // Paging through an inner connection must not pass for polling the outer one.
         let inner_cursors = Digest::of(&others.iter().filter_map(|connection| connection.cursor()).collect::<Vec<_>>());
@@ -89,6 +91,8 @@ impl Endpoint {
             }
             .described();
             let query = Digest::of(&(lists.identity, &filters, connection.is_backward(), &inner_cursors));
+            // A page whose records were not asked for is no page of a walk that has them.
+            let query = if connection.records().is_some() { query } else { Digest::of(&query) };
             let position = connection
                 .cursor()
                 .map_or(Ok(Position::First), |cursor| rule.cursor_at(key, cursor.as_bytes(), [0; 2]))?;
@@ -118,6 +122,12 @@ impl Endpoint {
         listed.collect::<Result<_, _>>().map(Some)
     }
 
+    /// The fields that a query selects of a connection and that hold its total.
+    fn totals<'f>(&self, connection: &'f Field) -> impl Iterator<Item = &'f Field> {
+        let names = self.totals.iter().flat_map(|totals| totals.iter().map(String::as_str));
+        names.chain(self.totals.is_none().then_some("totalCount")).filter_map(|name| connection.child(name))
+    }
+
     fn rule(&self, connection: &Connection<'_>) -> Rule {
         let field = connection.field;
         let at = |below: &[&String]| {
@@ -142,7 +152,6 @@ impl Endpoint {
             ("endCursor", InResponse::LastRecord)
         };
         let edge_cursor = records.filter(|records| records.name == "edges").and_then(|edges| edges.child("cursor"));
-        let totals = self.totals.as_ref().map_or_else(|| vec!["totalCount".to_owned()], |totals| totals.0.clone());
         Rule {
             route: self.route.clone(),
             // A cursor that stands in the query's text has no closer place than the whole body.
@@ -162,10 +171,10 @@ impl Endpoint {
             valid: Some(Condition::Test(InResponse::Body(Pointer::new(&["errors".to_owned()])), Test::Filled(false))),
             throttled: self.throttled.clone(),
             expired: self.expired.clone(),
-            total: Several(totals.iter().filter_map(|name| field.child(name)).map(|total| at(&[&total.key])).collect()),
+            total: Several(self.totals(field).map(|total| at(&[&total.key])).collect()),
             confirmed: self.confirmed,
             budget: self.budget,
-            connection: Some(Arc::new(connection.watched(false))),
+            connection: Some(Arc::new(connection.watched(self, false))),
             ..Rule::default()
         }
     }
