@@ -1,5 +1,6 @@
 //! Puts one upstream's credentials into a call, and keeps the mask that hides them in its answers.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -107,13 +108,11 @@ impl Signer {
                 Part::Header { name, prefix } => drop(call.headers.insert(name, header(prefix, text)?)),
                 Part::Query { name } => {
                     let separator = if call.target.contains('?') { "&" } else { "?" };
-                    call.target.extend(
-                        [separator]
-                            .into_iter()
-                            .chain(utf8_percent_encode(name, RESERVED))
-                            .chain(["="])
-                            .chain(utf8_percent_encode(text, RESERVED)),
-                    );
+                    let escaped = Cow::from(utf8_percent_encode(text, RESERVED));
+                    let field = utf8_percent_encode(name, RESERVED).chain(["=", &escaped]);
+                    call.target.extend([separator].into_iter().chain(field));
+                    // A cursor may be the query in Base64.
+                    sent.extend((escaped != text).then(|| Arc::new((*escaped).into())));
                 }
                 Part::Basic { username } => {
                     let login = login(username, text);
@@ -143,6 +142,11 @@ impl Signer {
 
     pub(crate) fn mask(&self) -> Arc<Mask> {
         self.mask.load_full()
+    }
+
+    /// Goes on hiding what the same upstream was sent under the policy before.
+    pub(crate) fn succeed(&self, earlier: &Self) {
+        self.mask.store(Arc::new(self.mask().beside(&earlier.mask())));
     }
 
     /// Whether a signature covers the body, which then cannot flow.

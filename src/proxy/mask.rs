@@ -150,10 +150,13 @@ impl Screened {
                 return Err(Fault::Broken("a compressed file holds the credential".into()));
             }
             Some(waiting) if pending.is_none() && self.masker.held() <= *produced => {
-                let mut clean = waiting.len() - usize::from(self.masker.held() > 0);
-                while waiting[clean..].iter().map(Bytes::len).sum::<usize>() < beside.held() && clean > 0 {
-                    clean -= 1;
-                }
+                let (mut kept, doubtful) = (0, beside.held().max(decoder.lag()).max(self.masker.held().min(1)));
+                let last_clean = waiting.iter().rposition(|piece| {
+                    let is_clean = kept >= doubtful;
+                    kept += piece.len();
+                    is_clean
+                });
+                let clean = last_clean.map_or(0, |last| last + 1);
                 self.ready.extend(waiting.drain(..clean).map(Frame::data));
             }
             Some(_) => {}
@@ -245,6 +248,8 @@ mod tests {
                         prop_assert_eq!(screened(&mask, coding, &wire, cut, false), (mask.apply(text.as_bytes()).unwrap(), true));
                         let (passed, whole) = screened(&mask, coding, &wire, cut, true);
                         let (seen, _) = in_pieces(coding, [&passed[..]]);
+                        // The bytes of a block that is not whole give no text, and yet hold it.
+                        prop_assert!(coding != Coding::Zstd || passed.is_empty());
                         prop_assert!(!whole && seen.len() <= "bad key \"QmVhcmVyICB".len(), "{}", seen.escape_ascii());
                     }
                 }

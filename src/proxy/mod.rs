@@ -156,7 +156,11 @@ impl Proxy {
     /// The same state under another policy.
     fn under(&self, policy: Policy) -> Result<Self, StartError> {
         let keyring = Arc::new(Keyring::open(&policy)?);
-        let quota = |name: &str| Some(Arc::clone(&self.quotas[self.policy.mounted(&format!("/{name}"))?.0]));
+        let before = |name: &str| Some(self.policy.mounted(&format!("/{name}"))?.0);
+        let quota = |name: &str| Some(Arc::clone(&self.quotas[before(name)?]));
+        for (upstream, signer) in policy.upstreams.iter().zip(&keyring.signers) {
+            before(&upstream.name).into_iter().for_each(|number| signer.succeed(&self.keyring.signers[number]));
+        }
         Ok(Self {
             clients: connect::Clients::for_all(&policy, &keyring, &self.room)?,
             keyring,

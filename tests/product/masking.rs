@@ -168,3 +168,23 @@ fn a_credential_in_a_compressed_files_own_header_does_not_get_out() {
         assert!(!reply.is_ok_and(|reply| reply.text().contains(SECRET)), "{length} bytes, {names:?}");
     }
 }
+
+#[test]
+fn a_key_is_masked_without_its_padding_and_as_a_query_spells_it_in_base64() {
+    let rig = Setup::new(|call| {
+        Answer::bytes(format!("Zq8x+W3kP/0vLm7RtY2nB5c {}", BASE64_STANDARD.encode(call.uri.query().unwrap())))
+    });
+    let rig = rig.upstream("credential = { kind = 'query', name = 'key', secret.env = 'SHOP_KEY' }");
+    let text = rig.env("SHOP_KEY", "Zq8x+W3kP/0vLm7RtY2nB5c=").start().get("/shop/me").text();
+    let (plain, encoded) = text.split_once(' ').unwrap();
+    assert_eq!(plain, "*".repeat(23));
+    assert_omits(&String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap()), &["W3kP", "Lm7R"]);
+}
+
+#[test]
+fn a_filter_that_only_equals_a_short_password_is_not_dropped() {
+    let setup = Setup::new(|_| Answer::empty(204)).env("SHOP_KEY", "guest").allow_writes();
+    let rig = setup.upstream("credential = { kind = 'basic', username = 'a', secret.env = 'SHOP_KEY' }").start();
+    rig.request("DELETE", "/shop/sessions?user=guest").send().assert_relayed(204);
+    assert_eq!(rig.api.targets(), ["/sessions?user=guest"]);
+}

@@ -24,10 +24,13 @@ fn a_secret_that_was_rotated_out_stays_masked() {
     let (home, api) =
         shop("{ file = 'data/key' }").file("one/key", &format!("{SECRET}\n")).file("two/key", NEWER).prepare();
     symlink("one", home.path("data")).unwrap();
-    let rig = Rig::start(home, api);
+    let mut rig = Rig::start(home, api);
     wait_until_sent(&rig, SECRET);
     symlink("two", rig.home.path("next")).unwrap();
     fs::rename(rig.home.path("next"), rig.home.path("data")).unwrap();
+    assert_omits(&wait_until_sent(&rig, NEWER).text(), &[SECRET, NEWER]);
+    rig.proxy.signal("HUP");
+    rig.proxy.wait_for("was reloaded");
     assert_omits(&wait_until_sent(&rig, NEWER).text(), &[SECRET, NEWER]);
 }
 

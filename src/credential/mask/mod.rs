@@ -18,10 +18,13 @@ use bytes::Bytes;
 use needle::{Fit, Needle};
 use secrecy::ExposeSecret;
 
+use super::SOUND_TOKEN;
 use super::secret::Value;
 
 /// How many generations of secrets a mask covers: the current one, and those rotated out before it.
 const GENERATIONS: usize = 3;
+/// From before a reload: each generation of a few credentials, and of the forms in which they were sent.
+const MOST_INHERITED: usize = 4 * GENERATIONS;
 
 #[derive(Default)]
 pub(crate) struct Mask {
@@ -38,7 +41,16 @@ impl Mask {
     /// A mask for `current`, and for the latest secrets of this one.
     pub(super) fn renewed(&self, current: &[Value]) -> Self {
         let earlier = self.secrets.iter().filter(|old| !is_among(old, current));
-        let secrets: Vec<_> = current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect();
+        Self::hiding(current.iter().chain(earlier).take(current.len() * GENERATIONS).cloned().collect())
+    }
+
+    /// A mask for the secrets of both. Those of `earlier` are the first to go.
+    pub(super) fn beside(&self, earlier: &Self) -> Self {
+        let earlier = earlier.secrets.iter().filter(|old| !self.covers(old)).take(MOST_INHERITED);
+        Self::hiding(self.secrets.iter().chain(earlier).cloned().collect())
+    }
+
+    fn hiding(secrets: Vec<Value>) -> Self {
         let needles: Vec<_> = secrets.iter().flat_map(|secret| Needle::all(secret.expose_secret())).collect();
         let anchors = Anchors::new(&needles);
         let shortest = needles.iter().map(Needle::shortest).min().unwrap_or_default();
@@ -53,13 +65,14 @@ impl Mask {
         is_among(value, &self.secrets)
     }
 
-    /// Whether a decoded value is a secret. A `+` that was not escaped decodes as a blank.
+    /// Whether a decoded value is a secret, and too long to be a word that only equals one.
+    /// A `+` that was not escaped decodes as a blank.
     pub(super) fn is_secret(&self, value: &[u8]) -> bool {
         let same = |secret: &[u8]| {
             secret.len() == value.len()
                 && secret.iter().zip(value).all(|pair| pair.0 == pair.1 || pair == (&b'+', &b' '))
         };
-        self.secrets.iter().any(|secret| same(secret.expose_secret().as_bytes()))
+        value.len() >= SOUND_TOKEN && self.secrets.iter().any(|secret| same(secret.expose_secret().as_bytes()))
     }
 
     /// Header names may lose their letter case on the way, so a secret in one is compared without it.

@@ -48,10 +48,13 @@ impl Needle {
             // Characters that share bits with the bytes around the secret are not its own.
             text[(offset * 8).div_ceil(6)..((offset + secret.len()) * 8 / 6).max(offset + 1)].to_owned()
         });
+        // Servers strip the padding of a key, or split a field at it.
+        let unpadded =
+            Some(secret.trim_end_matches('=')).filter(|text| (SHORTEST_BASE64..secret.len()).contains(&text.len()));
         encoded
             .filter(|text| text.len() >= SHORTEST_BASE64)
             .map(|text| Self::new(&text, true))
-            .chain([Self::new(secret, false)])
+            .chain(unpadded.into_iter().chain([secret]).map(|text| Self::new(text, false)))
             .collect()
     }
 

@@ -97,6 +97,12 @@ impl Decoder {
         self.filled == self.text.len()
     }
 
+    /// How many of the last bytes of input may stand for text that has not come out, or came out last.
+    pub(crate) fn lag(&self) -> usize {
+        // zstd gives a block's text only when it has the whole block, of up to 128 KiB (RFC 8878, section 3.1.1.2.4).
+        if self.coding == Coding::Zstd { 2 * (129 << 10) } else { 0 }
+    }
+
     /// Whether the input so far ends where a stream ends.
     pub(crate) fn is_whole(&self) -> bool {
         self.is_whole
