@@ -136,7 +136,8 @@ impl fmt::Display for InResponse {
     }
 }
 
-/// A JSON Pointer (RFC 6901), in which a step `*` is the first member under which the rest is found.
+/// A JSON Pointer (RFC 6901), in which a step `*` is the first member under which the rest is found,
+/// and not null if it can be.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pointer(Vec<String>);
 
@@ -175,20 +176,36 @@ impl Pointer {
 
     /// Follows the pointer to the first match, without looking further.
     #[inline]
-    pub(crate) fn first<'a>(&self, mut node: Node<'a>) -> Option<Node<'a>> {
-        for step in &self.0 {
-            let is_name = node.kind() == Kind::Object && step != "*";
-            node = if is_name { node.member(step) } else { children(node, step).next() }?;
-        }
-        Some(node)
+    pub(crate) fn first<'a>(&self, node: Node<'a>) -> Option<Node<'a>> {
+        first(node, &self.0)
     }
+}
+
+fn first<'a>(mut node: Node<'a>, mut steps: &[String]) -> Option<Node<'a>> {
+    while let Some(step) = steps.split_off_first() {
+        if step == "*" {
+            return preferring(children(node, step).filter_map(|child| first(child, steps)), |node| {
+                node.kind() != Kind::Null
+            });
+        }
+        node = if node.kind() == Kind::Object { node.member(step) } else { children(node, step).next() }?;
+    }
+    Some(node)
+}
+
+/// The first that is wanted, or else the first.
+fn preferring<T: Copy>(found: impl Iterator<Item = T>, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
+    let mut found = found.peekable();
+    let first = found.peek().copied();
+    found.find(is_wanted).or(first)
 }
 
 fn only<'a>(node: Node<'a>, steps: &[String]) -> Result<Option<Node<'a>>, Ambiguous> {
     let Some((step, rest)) = steps.split_first() else { return Ok(Some(node)) };
     let mut found = children(node, step);
     if step == "*" {
-        return found.find_map(|child| only(child, rest).transpose()).transpose();
+        let below = found.filter_map(|child| only(child, rest).transpose());
+        return preferring(below, |found| !found.is_ok_and(|node| node.kind() == Kind::Null)).transpose();
     }
     let Some(child) = found.next() else { return Ok(None) };
     if found.any(|other| other.text() != child.text()) { Err(Ambiguous) } else { only(child, rest) }

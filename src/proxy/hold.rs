@@ -15,17 +15,29 @@ use super::refusal::Fault;
 use super::share::Share;
 use crate::paging::json::Document;
 
-/// A pause this long in a body of unknown length shows it to be a stream.
-const PAUSE: Duration = Duration::from_secs(1);
-/// After a whole JSON value, which is how watches and logs send events, a far shorter one does.
-/// It outlasts a delayed ACK, for which the last chunk of a page may be waiting.
-const PAUSE_AFTER_EVENT: Duration = Duration::from_millis(60);
+/// What shows a body of unknown length to be a stream.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    pause: Duration,
+    /// A pause after a whole JSON value, which is how watches and logs send events.
+    after_event: Duration,
+    trailers: bool,
+}
+
+/// The shorter pause outlasts a delayed ACK, for which the last chunk of a page may be waiting.
+pub(super) const FOR_A_GUESS: Patience =
+    Patience { pause: Duration::from_secs(1), after_event: Duration::from_millis(60), trailers: true };
+/// A page that flowed unread would leave its cursor unknown, and its walk refused.
+pub(super) const FOR_A_RULE: Patience =
+    Patience { pause: Duration::from_secs(30), after_event: Duration::from_secs(1), trailers: false };
+const LOOK_EVERY: Duration = Duration::from_millis(30);
 
 /// The whole body; or `None` if it is too large or a stream, and then `body` still yields all of it.
 pub(super) async fn if_document(
     body: &mut Stream,
     limit: ByteSize,
     memory: &Arc<Share>,
+    patience: Patience,
 ) -> Result<Option<Bytes>, Fault> {
     let hint = body.size_hint();
     if hint.lower() > limit.as_u64() {
@@ -33,7 +45,7 @@ pub(super) async fn if_document(
     }
     let (mut claim, mut held, mut unread) = (memory.claim(), Vec::with_capacity(hint.lower() as usize), None);
     let (mut first, mut last_piece) = (FirstValue::default(), Instant::now());
-    let mut look_at = last_piece + PAUSE_AFTER_EVENT;
+    let mut look_at = last_piece + 2 * LOOK_EVERY;
     while held.len() as u64 <= limit.as_u64() && claim.grow_to(held.capacity()).is_ok() {
         let frame = match hint.exact() {
             Some(_) => Ok(body.frame().await),
@@ -45,19 +57,20 @@ pub(super) async fn if_document(
                 held.extend_from_slice(frame.data_ref().map_or(&[], |piece| piece));
                 last_piece = Instant::now();
             }
+            Ok(Ok(_)) if !patience.trailers => {}
             Ok(trailers) => {
                 unread = trailers?;
                 break;
             }
             Err(_) => {
                 let is_stream = match first.end(&held) {
-                    Some(end) => last_piece.elapsed() >= PAUSE_AFTER_EVENT || !held[end..].trim_ascii().is_empty(),
-                    None => last_piece.elapsed() >= PAUSE,
+                    Some(end) => last_piece.elapsed() >= patience.after_event || !held[end..].trim_ascii().is_empty(),
+                    None => last_piece.elapsed() >= patience.pause,
                 };
                 if is_stream {
                     break;
                 }
-                look_at = Instant::now() + PAUSE_AFTER_EVENT / 2;
+                look_at = Instant::now() + LOOK_EVERY;
             }
         }
     }

@@ -45,7 +45,8 @@ pub(super) async fn inspect(call: &mut Call, next: Next<Call>) -> Result<Reply, 
 
     let memory = inspection.known.memory();
     let wire = if inspection.may_flow(reply.status) {
-        let Some(wire) = Box::pin(hold::if_document(stream, limit, memory)).await? else { return Ok(reply) };
+        let patience = if inspection.tentative.is_some() { hold::FOR_A_RULE } else { hold::FOR_A_GUESS };
+        let Some(wire) = Box::pin(hold::if_document(stream, limit, memory, patience)).await? else { return Ok(reply) };
         Ok(wire)
     } else {
         body::read_page(stream, limit, memory).await
@@ -71,12 +72,13 @@ impl Inspection {
         &self.known.proxy.policy.upstreams[self.route.upstream]
     }
 
+    /// The one that says how the body is written.
+    fn rule(&self) -> Option<&Arc<Rule>> {
+        self.lists.first().map(|(rule, _)| rule).or(self.tentative.as_ref().map(|list| &list.rule))
+    }
+
     fn format(&self) -> Format {
-        self.lists
-            .first()
-            .map(|(rule, _)| rule)
-            .or(self.tentative.as_ref().map(|list| &list.rule))
-            .map_or(Format::Json, |rule| rule.format)
+        self.rule().map_or(Format::Json, |rule| rule.format)
     }
 
     /// A path that once answered with a page may also serve a stream or a file.
@@ -104,6 +106,7 @@ impl Inspection {
     }
 
     fn read(mut self, mut reply: Reply, wire: Result<Bytes, Fault>) -> Result<Reply, Refusal> {
+        let (format, is_bare) = (self.format(), self.rule().is_some_and(|rule| rule.has_bare_records()));
         let tentative = self.tentative.take();
         let (proxy, head, upstream) = (&self.known.proxy, &self.known.head, self.upstream());
         let text = wire.as_ref().ok().map(|wire| match Coding::of(&reply.headers) {
@@ -114,8 +117,10 @@ impl Inspection {
             _ => Ok(wire.clone()),
         });
         let request = Request::new(&head.method, &self.route.target, &head.headers, &self.body)?;
-        let format = tentative.as_ref().map_or(self.format(), |list| list.rule.format);
-        let json = format.to_json(text.as_ref().and_then(|text| text.as_deref().ok()).unwrap_or_default(), &request);
+        let body = text.as_ref().and_then(|text| text.as_deref().ok()).unwrap_or_default();
+        // That is how Go writes a slice with nothing in it.
+        let json =
+            if is_bare && body.trim_ascii() == b"null" { Cow::from(b"[]") } else { format.to_json(body, &request) };
         let document = Document::parse(&json);
         let root = document.as_ref().map(Document::root);
 

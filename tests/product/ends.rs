@@ -176,3 +176,20 @@ fn overlapping_scans_and_scans_without_ids_confirm_nothing() {
     let rig = Setup::new(cursor_pages(2)).rule_without("id").start();
     assert_eq!([(); 2].map(|()| rig.walk_to_end("").stamp("view")), ["cursor", "cursor"]);
 }
+
+#[test]
+fn a_star_passes_over_members_under_which_the_rest_is_null_or_missing() {
+    let body = json!({"orders": [{"kind": "a", "a": {"id": 1}}], "meta": {"next": null}, "links": {"next": "b"}});
+    let rig = Setup::new(in_turn([Answer::json(body)])).rule("next = 'body:/*/next'\nid = '/*/id'").start();
+    rig.orders("").assert_verdict(MORE);
+    assert_eq!(rig.orders("cursor=b").count("seen", "unique"), 1);
+}
+
+#[test]
+fn a_body_of_null_is_an_empty_page_where_the_body_is_the_records() {
+    let setup = Setup::new(in_turn([Answer::json(json!([{"id": 1}])), Answer::bytes("null\n")])).list(BY_PAGE);
+    let rig = setup.rule("records = 'body:'\nend = 'empty_page'").start();
+    rig.orders("").assert_verdict(MORE);
+    assert_eq!(rig.orders("page=2").assert_verdict(COMPLETE).text(), "null\n");
+    Setup::new(|_| Answer::bytes("null")).start().orders("").assert_verdict("unknown unreadable_page retry");
+}

@@ -69,3 +69,21 @@ fn a_large_download_takes_little_memory() {
     let growth = rig.proxy.peak_memory() - before;
     assert!(growth < 20_000_000, "the proxy grew by {growth} bytes");
 }
+
+#[test]
+fn a_slow_page_of_a_tentative_rule_is_no_stream() {
+    let text = r#"{"orders": [{"id": 1}], "next_cursor": "b"}"#;
+    for (cut, pause) in [(9, 1300), (text.len(), 200)] {
+        let gate = Gate::closed();
+        let slow = Answer::stream([Part::text(&text[..cut]), Part::Wait(gate.clone()), Part::text(&text[cut..])]);
+        let pages = [slow.header("content-type", "application/json"), last_page([2])];
+        let rig = Setup::new(in_turn(pages)).rule("tentative = true").start();
+        std::thread::scope(|threads| {
+            threads.spawn(|| rig.orders("").assert_verdict(MORE).status);
+            rig.api.wait_for_calls(1);
+            std::thread::sleep(std::time::Duration::from_millis(pause));
+            gate.open();
+        });
+        rig.orders("cursor=b").assert_verdict(COMPLETE);
+    }
+}
