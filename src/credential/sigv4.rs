@@ -99,6 +99,9 @@ impl Sigv4 {
         let params =
             params.time(clock::calendar().into()).settings(settings).build().map_err(|_| Unsigned::Unsignable)?.into();
         let url = self.base.join(call.target).map_err(|_| Unsigned::Unsignable)?.to_string();
+        // The library escapes the query anew, and panics if that makes the URL too long.
+        let escaped = url.len() + 2 * url.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count();
+        (escaped < usize::from(u16::MAX)).then_some(()).ok_or(Unsigned::Unsignable)?;
         // Only what AWS requires is signed, since a proxy on the way may change other headers.
         let required = call
             .headers

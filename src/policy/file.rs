@@ -177,9 +177,11 @@ impl Default for Timeouts {
 pub(crate) struct Limits {
     /// One page, after decoding.
     #[schemars(with = "TextOrNumber")]
+    #[serde(deserialize_with = "one_body")]
     pub(crate) page: ByteSize,
     /// The body of a read.
     #[schemars(with = "TextOrNumber")]
+    #[serde(deserialize_with = "one_body")]
     pub(crate) request: ByteSize,
     /// All bodies that are held at one time.
     #[schemars(with = "TextOrNumber")]
@@ -190,6 +192,12 @@ pub(crate) struct Limits {
     pub(crate) stall: Span,
     pub(crate) traversals_per_run: NonZeroUsize,
     pub(crate) traversals: NonZeroUsize,
+}
+
+/// Room is set aside for the length that a body claims.
+fn one_body<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ByteSize, D::Error> {
+    let too_large = || serde::de::Error::custom("a body that is held can have 2 GiB at most\nwrite a smaller size");
+    Some(ByteSize::deserialize(deserializer)?).filter(|size| *size <= ByteSize::gib(2)).ok_or_else(too_large)
 }
 
 impl Default for Limits {

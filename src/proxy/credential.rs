@@ -21,7 +21,7 @@ pub(super) async fn sign(call: &mut Call, next: Next<Call>) -> Result<Reply, Ref
     let outgoing = Outgoing { method: &known.head.method, target, headers, body: body.bytes().map(|bytes| &bytes[..]) };
     let mask = known.signer(route).sign(outgoing, &TokenEndpoint(known, upstream)).await.map_err(|unsigned| match unsigned {
         Unsigned::SignedChunks => Fault::BadRequest("This upload signs each chunk, which the proxy cannot sign again. Turn off payload signing in the client."),
-        Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send its URL and its headers as plain ASCII."),
+        Unsigned::Unsignable => Fault::BadRequest("This request cannot be signed. Send a shorter URL, and its headers as plain ASCII."),
         Unsigned::Missing(_) | Unsigned::Mint(_) => {
             tracing::error!(request = %known.id, upstream = &*known.proxy.policy.upstreams[upstream].name, "{unsigned}");
             Fault::Unavailable("get this upstream's credential")

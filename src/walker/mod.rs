@@ -23,6 +23,8 @@ use crate::paging::Step;
 /// Above the proxy's own default limit for a page.
 const LARGEST: usize = 256 << 20;
 const WALK: &str = "pagewarden-walk";
+/// With the walker's own, they stay within what the proxy takes.
+const MOST_HEADERS: usize = 90;
 
 /// Calls a proxy under one token.
 #[derive(Clone)]
@@ -82,6 +84,9 @@ impl Client {
     pub(crate) async fn send(&self, step: &Step) -> Result<Response<Bytes>, Error> {
         // Without the slash, a target could run on into the proxy's host name.
         let uri = format!("{}/{}", self.url, step.target.trim_start_matches('/'));
+        if step.headers.len() > MOST_HEADERS {
+            return Err(Error::Refused(format!("a request can have {MOST_HEADERS} headers; send fewer")));
+        }
         let mut request = Request::builder().method(&*step.method).uri(uri);
         let kind = if step.body.trim_start().starts_with(['{', '[']) {
             "application/json"

@@ -48,6 +48,7 @@ fn a_mistake_is_shown_with_file_line_text_and_cure() {
     for (line, text, cure) in [
         (1, r#"listen = "8787""#, "127.0.0.1:8787"),
         (2, r#"statedir = "x""#, "did you mean `state_dir`?"),
+        (2, r#"limits.page = "1 PiB""#, "smaller"),
         (4, "pages = 0", "1 or more"),
         (4, r#"pages = "10""#, "without quotes"),
         (3, "[budget.traversal", "]"),

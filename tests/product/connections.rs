@@ -1,6 +1,13 @@
 //! Connections to the API: the pool, timeouts, TLS and HTTP/2.
 
+use std::time::Duration;
+
+use bytes::Bytes;
 use http::Version;
+use http_body_util::Full;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::TcpStream;
 
 use crate::rig::*;
 
@@ -244,4 +251,50 @@ fn agents_on_any_thread_share_the_apis_connections() {
     }
     let calls = rig.api.calls();
     assert_eq!(calls.iter().map(|call| call.connection).collect::<Vec<_>>(), [calls[0].connection; 4]);
+}
+
+#[test]
+fn streams_that_fill_an_http2_connection_keep_no_page_waiting() {
+    let rig = over_tls("h2", |call| match call.uri.path() {
+        "/events" => Answer::stream([Part::text("one"), Part::Wait(Gate::closed())]),
+        _ => last_page([1]),
+    })
+    .start();
+    // As many as hyper's server allows.
+    let streams: Vec<_> = (0..200).map(|_| rig.request("GET", "/shop/events").open()).collect();
+    let connections = [(); 2].map(|()| {
+        rig.orders("").assert_verdict(COMPLETE);
+        rig.api.last().connection
+    });
+    assert_eq!((rig.api.calls()[streams.len() - 1].connection, connections), (0, [1, 1]));
+}
+
+#[test]
+fn a_query_too_long_to_sign_is_refused() {
+    let signed = "kind = 'aws_sigv4', access_key_id = 'id', region = 'eu-west-1', service = 'sts'";
+    let setup = Setup::new(|_| Answer::empty(204));
+    let rig = setup.upstream(&format!("credential = {{ {signed}, secret.env = 'SHOP_KEY' }}")).start();
+    rig.get(&format!("/shop/?a={}", ",".repeat(21_000))).assert_relayed(204);
+    rig.get(&format!("/shop/?a={}", ",".repeat(22_000))).assert_refused(400, "bad_request");
+}
+
+#[test]
+fn an_upload_that_is_stuck_keeps_no_other_body_of_an_http2_agent_waiting() {
+    let deaf = ManualApi::new();
+    let setup = Setup::new(cursor_pages(1)).rule("route = 'POST /orders'");
+    let rig = setup.policy(&format!("upstreams.deaf = {{ url = '{}', writes = 'allow' }}", deaf.url("http"))).start();
+    let post = |target: &str, body: Vec<u8>| {
+        let request = http::Request::post(rig.url(target)).header("authorization", format!("Bearer {ADA}"));
+        request.body(Full::new(Bytes::from(body))).unwrap()
+    };
+    let page = block_on(async {
+        let socket = TokioIo::new(TcpStream::connect(rig.address).await.unwrap());
+        let (mut sender, connection) = http2::handshake(TokioExecutor::new(), socket).await.unwrap();
+        tokio::spawn(connection);
+        let _stuck = sender.send_request(post("/deaf/file", vec![0; 32 << 20]));
+        // By then it has filled the sockets on its way.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        sender.send_request(post(ORDERS, b"{}".into())).await.unwrap()
+    });
+    assert_eq!(page.headers()["pagewarden-completion"], "complete");
 }

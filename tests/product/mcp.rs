@@ -149,3 +149,10 @@ fn closing_standard_input_ends_the_server() {
     assert!(eventually("the server to end", || session.server.try_wait().unwrap()).success());
     assert!(session.lines.recv().is_err());
 }
+
+#[test]
+fn a_call_with_too_many_headers_is_an_error() {
+    let mut session = Session::new(Setup::new(cursor_pages(1)));
+    let headers: serde_json::Map<_, _> = (0..24_573).map(|number| (format!("x-{number}"), json!("a"))).collect();
+    assert_mentions(&session.call("fetch", json!({"path": ORDERS, "headers": headers})).0, &["send fewer"]);
+}
