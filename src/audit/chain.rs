@@ -23,6 +23,8 @@ pub(super) struct Chain {
     pub(super) hash: Option<Hash>,
     /// The bytes that a crash, or a write under way, has left after it.
     pub(super) torn: u64,
+    /// A line break is among them, so a search may find lines there.
+    pub(super) torn_lines: bool,
     pub(super) crlf: bool,
     pub(super) notes: VecDeque<Note>,
     buffer: Vec<u8>,
@@ -44,7 +46,17 @@ pub(crate) struct Note {
 
 impl Chain {
     pub(super) fn new(head: Head, seq: u64, hash: Option<Hash>, witness: Option<Witness>) -> Self {
-        Self { head, witness, seq, hash, torn: 0, crlf: false, notes: VecDeque::new(), buffer: Vec::new() }
+        Self {
+            head,
+            witness,
+            seq,
+            hash,
+            torn: 0,
+            torn_lines: false,
+            crlf: false,
+            notes: VecDeque::new(),
+            buffer: Vec::new(),
+        }
     }
 
     /// From `offset` in the first of `files` to `length` in the last. `None` if one of them is gone.
@@ -74,6 +86,7 @@ impl Chain {
                     return Ok(Some(Err(Problem::at(first, self.seq + 2 - first, flaw))));
                 }
                 self.torn = end - range.start + rest.len() as u64;
+                self.torn_lines = line.ends_with(b"\n") || !range.is_empty();
                 break;
             }
         }

@@ -131,7 +131,8 @@ impl Keeper {
                 break;
             }
             // Not the next file's name, which would vouch for any lines that have gone missing between the two.
-            (released, excess) = (Some(seq + 1), excess.saturating_sub(file.length));
+            // And no more than that, whatever a forged line says.
+            (released, excess) = (Some(pair[1].min(seq + 1)), excess.saturating_sub(file.length));
         }
         Ok(released)
     }

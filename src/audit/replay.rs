@@ -42,6 +42,7 @@ struct Entry {
     filters: String,
     basis: Option<Basis>,
     traversal: Option<TraversalId>,
+    page: u64,
     seen: Option<Seen>,
     next_cursor: Option<Digest>,
     standing: Option<Written>,
@@ -188,6 +189,8 @@ impl Run {
             (walk.about.scope, walk.about.upstream) = (scope, safe(&line.upstream.unwrap_or_default()).into());
         }
         walk.finding = line.finding.or(walk.finding.take());
+        // A scan speaks for its query from when its second page is asked for.
+        walk.standing.iter_mut().for_each(|standing| standing.continued |= line.page > 1);
 
         let Some((written, seen)) = line.standing.zip(line.seen) else { return };
         let after = |time: Time, millis| time + Duration::from_millis(millis);

@@ -30,6 +30,9 @@ pub(crate) struct Verification {
     pub(crate) unsigned: u64,
     /// The bytes at the very end that are not a whole line.
     pub(crate) torn: u64,
+    /// They go on past a line break. Nothing vouches for what a search finds there.
+    #[serde(skip)]
+    pub(crate) torn_lines: bool,
     /// It is a copy whose lines end in CR LF. The hashes do not cover line ends.
     pub(crate) crlf: bool,
     /// The latest crashes and outages that the journal tells of.
@@ -135,6 +138,7 @@ impl Store {
             lines: chain.seq + 1 - first,
             unsigned: chain.seq.saturating_sub(head.seq),
             torn: chain.torn,
+            torn_lines: chain.torn_lines,
             crlf: chain.crlf,
             notes: chain.notes.into(),
         }))

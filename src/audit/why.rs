@@ -51,7 +51,9 @@ impl Store {
         let to = Some(answer.filter(|_| !call.write).unwrap_or(call).seq);
         let before = Filter { run: call.run.clone(), to, ..Filter::default() };
 
-        let traversal = call.basis.as_ref().map(|basis| basis.traversal).or(own.iter().find_map(|line| line.traversal));
+        // A write's other lines name the walks that it moved.
+        let read = own.iter().filter(|_| !call.write).find_map(|line| line.traversal);
+        let traversal = call.basis.as_ref().map(|basis| basis.traversal).or(read);
         let mut related = Vec::new();
         if let Some(id) = traversal {
             related.extend(all(Filter { traversal: Some(id.to_string()), ..before.clone() })?);

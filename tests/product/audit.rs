@@ -212,6 +212,21 @@ fn why_shows_a_writes_basis_as_it_stood_then() {
 }
 
 #[test]
+fn no_conclusion_rests_on_lines_after_a_torn_one() {
+    let mut rig = Setup::new(cursor_pages(1)).start();
+    let request = rig.orders("").stamp("request");
+    rig.proxy.kill();
+    let file = rig.home.journal_files().remove(0);
+    let text = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(&file, format!("{text}\0\0\0\n{}\n", text.lines().last().unwrap())).unwrap();
+    for arguments in [&["audit", "report"][..], &["audit", "why", &request], &["audit", "why", "r0"]] {
+        let output = rig.home.run(arguments);
+        assert_eq!(output.code, Some(1), "{output:?}");
+        assert_mentions(&output.stderr, &["lines after a torn one"]);
+    }
+}
+
+#[test]
 fn why_names_the_person_who_decided() {
     let rig = Setup::new(|_| Answer::empty(204)).upstream("writes = 'approve'").env("USER", "olga").start();
     let refund = || rig.request("POST", "/shop/refunds").send();

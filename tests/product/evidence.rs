@@ -16,11 +16,6 @@ fn verify(home: &Home) -> Value {
     home.run(&["audit", "verify", "--json"]).json()
 }
 
-fn stop(rig: &mut Rig) {
-    rig.proxy.signal("TERM");
-    rig.proxy.wait().success();
-}
-
 #[test]
 fn fifty_kills_leave_a_journal_that_verifies_and_has_every_call() {
     let setup = Setup::new(cursor_pages(1)).policy(UNLIMITED).policy("audit.file_size = '8 KiB'");
@@ -54,7 +49,7 @@ fn fifty_kills_leave_a_journal_that_verifies_and_has_every_call() {
         }
         rig.crash_and_restart();
     }
-    stop(&mut rig);
+    rig.stop();
     let found = verify(&rig.home);
     assert_members(&found, json!({"intact": true, "unsigned": 0, "torn": 0}));
     assert!(found["notes"].as_array().unwrap().len() >= 50 && found["files"].as_u64() > Some(1), "{found}");
@@ -86,7 +81,7 @@ fn it_verifies_while_the_proxy_writes_rotates_and_deletes() {
 fn a_cut_tail_shows_also_after_a_restart() {
     let mut rig = Setup::new(cursor_pages(3)).start();
     rig.walk("");
-    stop(&mut rig);
+    rig.stop();
     let text = rig.home.read("state/audit/0000000000000001.jsonl");
     rig.home.write("state/audit/0000000000000001.jsonl", &text.split_inclusive('\n').take(3).collect::<String>());
     for _ in 0..2 {
@@ -106,7 +101,7 @@ fn a_copy_verifies_with_only_the_public_key() {
     let setup = Setup::new(cursor_pages(2)).policy("audit.key = { env = 'AUDIT_KEY' }");
     let mut rig = setup.env("AUDIT_KEY", &key.serialize_pem()).start();
     rig.walk("");
-    stop(&mut rig);
+    rig.stop();
     assert_omits(&rig.home.contents(), &[key.serialize_pem().lines().nth(1).unwrap()]);
 
     let reviewer = Home::new();
@@ -152,7 +147,7 @@ fn a_full_disk_stops_calls_loses_no_line_and_passes_by_itself() {
     limit(None);
     assert_members(&rig.events("outage", 1)[0], json!({"lost": 0}));
     rig.orders("late=2").assert_verdict(COMPLETE);
-    stop(&mut rig);
+    rig.stop();
     assert_members(&verify(&rig.home), json!({"intact": true, "torn": 0}));
     let events = |reply: &Reply| {
         let own = rig.home.journal().into_iter().filter(|line| line["request"] == reply.stamp("request"));
@@ -174,12 +169,12 @@ fn a_stalled_reader_of_standard_output_holds_up_no_call_and_misses_no_line() {
         rig.orders(&format!("n={number}&padding={}", "x".repeat(1500))).assert_verdict(COMPLETE);
     }
     rig.proxy.wait_for("standard output takes no lines");
-    stop(&mut rig);
+    rig.stop();
     let mut shipped: Vec<_> = pipe.lines().map(Result::unwrap).collect();
     assert!((1..rig.home.journal().len()).contains(&shipped.len()));
 
     rig.crash_and_restart();
-    stop(&mut rig);
+    rig.stop();
     shipped.extend(rig.proxy.stdout().lines().map(str::to_owned));
     assert!(shipped.iter().eq(rig.home.read("state/audit/0000000000000001.jsonl").lines()));
 }
@@ -208,6 +203,6 @@ fn bodies_have_digests_only_on_request() {
 
     let mut rig = setup().start();
     calls(&rig);
-    stop(&mut rig);
+    rig.stop();
     assert_omits(&rig.home.read("state/audit/0000000000000001.jsonl"), &["sha256"]);
 }

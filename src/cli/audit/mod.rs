@@ -109,12 +109,15 @@ pub(super) fn run(common: &Common, arguments: Arguments) -> Status {
 impl Audit {
     /// Ends a command whose output is a conclusion, which is worth no more than the lines behind it.
     fn vouch(&self) -> Status {
-        match self.store.verify(self.key.as_ref(), None)?.problem {
-            None => Ok(ExitCode::SUCCESS),
-            Some(problem) => {
-                Err(format!("do not rely on this output, as the journal does not verify: {problem}").into())
+        let verification = self.store.verify(self.key.as_ref(), None)?;
+        let doubt = match verification.problem {
+            Some(problem) => format!("does not verify: {problem}"),
+            None if verification.torn_lines => {
+                "has lines after a torn one, as a power cut leaves them; starting the proxy clears them".to_owned()
             }
-        }
+            None => return Ok(ExitCode::SUCCESS),
+        };
+        Err(format!("do not rely on this output, as the journal {doubt}").into())
     }
 }
 

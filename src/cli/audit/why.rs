@@ -22,7 +22,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(audit: &Audit, &Arguments { request }: &Arguments) -> Status {
     let missing = || format!("the journal has no call {request}; `pagewarden audit show` lists the calls that it has");
-    let evidence = audit.store.why(request)?.ok_or_else(missing)?;
+    let Some(evidence) = audit.store.why(request)? else { return audit.vouch().and(Err(missing().into())) };
     let each_line = |visit: &mut dyn FnMut(crate::audit::Line<'_>) -> io::Result<()>| {
         evidence.lines.chunk_by(|seq, next| next - seq <= NEAR).try_for_each(|seqs| {
             let filter = Filter { from: seqs.first().copied(), to: seqs.last().copied(), ..Filter::default() };
