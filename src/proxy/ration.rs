@@ -3,12 +3,12 @@
 //! Past its ration, a refusal waits for up to a second and shares a line with the others of its reason. That also
 //! slows a client that retries in a tight loop.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep};
 
 use crate::traversal::{Reason, RequestId};
 
@@ -26,9 +26,9 @@ pub(super) struct Ration {
 
 struct Batch {
     reason: Reason,
-    due: Instant,
-    count: AtomicU64,
-    line: OnceLock<RequestId>,
+    /// `None` once its line is being written.
+    count: Mutex<Option<u64>>,
+    line: SetOnce<RequestId>,
 }
 
 impl Ration {
@@ -42,24 +42,32 @@ impl Ration {
         self.whole_again.lock().is_none_or(|time| time <= Instant::now())
     }
 
-    /// Waits for the next shared line, and gives its id. One of those that wait is asked to `write` it, with their count.
-    pub(super) async fn share_line(&self, reason: Reason, write: impl FnOnce(u64) -> RequestId) -> RequestId {
-        let batch = self.join(reason);
-        sleep_until(batch.due).await;
-        *batch.line.get_or_init(|| {
-            self.batches.lock().retain(|open| open.reason != reason);
-            write(batch.count.load(Relaxed))
-        })
+    /// Waits for the next shared line, and gives its id. The first to wait has it written, with their count, even
+    /// if all have hung up by then.
+    pub(super) async fn share_line(
+        &self,
+        reason: Reason,
+        write: impl FnOnce(u64) -> RequestId + Send + 'static,
+    ) -> RequestId {
+        *self.join(reason, write).line.wait().await
     }
 
-    fn join(&self, reason: Reason) -> Arc<Batch> {
+    fn join(&self, reason: Reason, write: impl FnOnce(u64) -> RequestId + Send + 'static) -> Arc<Batch> {
         let mut batches = self.batches.lock();
-        let batch = batches.iter().find(|open| open.reason == reason).cloned().unwrap_or_else(|| {
-            let batch =
-                Batch { reason, due: Instant::now() + GATHERING, count: AtomicU64::new(0), line: OnceLock::new() };
-            Arc::clone(batches.push_mut(Arc::new(batch)))
+        let join = |batch: &&Arc<Batch>| {
+            batch.reason == reason && batch.count.lock().as_mut().map(|count| *count += 1).is_some()
+        };
+        if let Some(batch) = batches.iter().find(join) {
+            return Arc::clone(batch);
+        }
+        batches.retain(|closed| closed.reason != reason);
+        let batch = Arc::new(Batch { reason, count: Mutex::new(Some(1)), line: SetOnce::new() });
+        let gathered = Arc::clone(&batch);
+        tokio::spawn(async move {
+            sleep(GATHERING).await;
+            let count = gathered.count.lock().take().unwrap_or_default();
+            let _ = gathered.line.set(write(count));
         });
-        batch.count.fetch_add(1, Relaxed);
-        batch
+        Arc::clone(batches.push_mut(batch))
     }
 }

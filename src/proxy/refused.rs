@@ -8,35 +8,39 @@ use super::call::{Exchange, Known};
 use super::refusal::Refusal;
 use crate::audit::{Event, Verdict};
 use crate::paging::{Path, Request, Scope, WITHHELD};
-use crate::traversal::RequestId;
+use crate::traversal::{ApprovalId, Reason, RequestId, Stamp};
 
 /// Gives the id under which the journal has the refusal.
 pub(super) async fn record(exchange: &Arc<Exchange>, refusal: &Refusal) -> RequestId {
-    let (ration, write) = (&exchange.tenant().ration, |count| write(exchange, refusal, count));
+    let (ration, reason, approval) = (&exchange.tenant().ration, refusal.reason(), refusal.approval());
+    let told = Told { status: refusal.fault.code().0.as_u16(), reason, approval };
     // A new request for approval goes by its line's id. Only a few can wait at a time.
-    let is_approval = refusal.approval().is_some_and(|approval| approval.0 == exchange.id.0);
-    if is_approval || ration.take(1) {
-        write(None)
-    } else {
-        ration.share_line(refusal.reason(), |count| write(Some(count))).await
+    if approval.is_some_and(|approval| approval.0 == exchange.id.0) || ration.take(1) {
+        return write(exchange, told, refusal.stamp.as_deref(), None);
     }
+    let (exchange, stamp) = (Arc::clone(exchange), refusal.stamp.clone());
+    ration.share_line(reason, move |count| write(&exchange, told, stamp.as_deref(), Some(count))).await
 }
 
-fn write(exchange: &Arc<Exchange>, refusal: &Refusal, count: Option<u64>) -> RequestId {
-    let (about, stamp, reason) = (exchange.about.lock().clone(), refusal.stamp.as_deref(), refusal.reason());
+struct Told {
+    status: u16,
+    reason: Reason,
+    approval: Option<ApprovalId>,
+}
+
+fn write(exchange: &Arc<Exchange>, told: Told, stamp: Option<&Stamp>, count: Option<u64>) -> RequestId {
+    let (about, Told { status, reason, approval }) = (exchange.about.lock().clone(), told);
     // A refusal with a stamp has joined a traversal, and shows the filters of its page one.
     let scope = stamp.is_none().then(|| link_scope(exchange)).flatten();
     let scope = scope.unwrap_or_else(|| about.as_ref().map_or_else(|| unread_scope(exchange), |it| it.scope.clone()));
     let call = exchange.describe(about.as_ref().map(|about| &*about.upstream), &scope);
-    let status = refusal.fault.code().0.as_u16();
     // A shared line speaks for no one traversal, and comes too late to say how that stands.
     let stamp = stamp.filter(|_| count.is_none());
     let (agent, upstream) = (call.agent, call.upstream);
     tracing::info!(request = %exchange.id, agent, upstream, reason = reason.code(), count, "refused");
     let verdict = Verdict { stamp, refused: Some(reason), end: about.as_ref().map_or("", |about| &about.end_signal) };
     // The journal logs its own failure, and holds the line back.
-    let _ =
-        exchange.proxy.journal.append(&Event::Refusal { call, status, count, approval: refusal.approval(), verdict });
+    let _ = exchange.proxy.journal.append(&Event::Refusal { call, status, count, approval, verdict });
     exchange.id
 }
 

@@ -136,6 +136,20 @@ fn a_flood_of_refusals_is_counted_in_few_lines() {
 }
 
 #[test]
+fn a_refusal_past_the_ration_is_on_the_record_though_its_agent_hung_up() {
+    let rig = Setup::new(cursor_pages(1)).start();
+    use_up_the_ration(&rig, &rig.orders("").report_path());
+    let mut agents = [(); 50].map(|()| rig.wire());
+    agents.iter_mut().for_each(|agent| _ = agent.request("DELETE /shop/orders/1", &[]));
+    // Answered after them, so they have been read.
+    rig.get("/_pagewarden/report");
+    drop(agents);
+    eventually("a shared line", || {
+        rig.events("refusal", 0).into_iter().find(|line| line["method"] == "DELETE" && line["count"].is_u64())
+    });
+}
+
+#[test]
 fn stops_and_cuts_cannot_fill_the_journal() {
     let rig = Setup::new(cursor_pages(2)).env("RUST_LOG", "info").start();
     let (ended, open) = (rig.walk_to_end("").report_path(), rig.orders("state=open").report_path());
