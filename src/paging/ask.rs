@@ -161,7 +161,11 @@ impl Listing<'_> {
         // To many APIs a negative size means "all".
         let unbounded =
             || value.text().strip_prefix(b"-").and_then(|digits| Value::Text(digits.into()).count()).map(|_| u64::MAX);
-        value.count().or_else(unbounded).map(Some).ok_or_else(|| Malformed::NotANumber(at.clone(), 0))
+        match value.count().or_else(unbounded) {
+            // What may be no list is not refused for it, and does not get out of the list's budget by it.
+            None if self.rule.tentative => Ok(None),
+            size => size.map(Some).ok_or_else(|| Malformed::NotANumber(at.clone(), 0)),
+        }
     }
 
     /// The value that the request has at any of `selectors`, unless it is blank.
@@ -184,7 +188,7 @@ impl Listing<'_> {
                 .filter(|(name, _)| !self.rule.unfiltered().any(|at| matches!(at, InRequest::Path(own) if own == name)))
                 .map(|(_, text)| &**text)
                 .collect(),
-            Way::Continued => return self.rule.continued_query(),
+            Way::Continued => return self.rule.continued_query(&self.captures),
             Way::Link { .. } => self.request.path.segments().iter().map(|segment| &**segment).collect(),
         };
         let opaque = self.request.json.is_none() && !self.reads_form();
@@ -193,7 +197,8 @@ impl Listing<'_> {
         Digest::of(&(
             self.rule.identity,
             self.route.map(Route::path),
-            self.request.list_method().as_str(),
+            // Some clients send a long GET as a POST that overrides its method, and a cursor can make it long.
+            self.route.and_then(Route::method).unwrap_or(self.request.list_method()).as_str(),
             path,
             fields,
             headers,
@@ -201,10 +206,11 @@ impl Listing<'_> {
         ))
     }
 
-    /// Whether the body is taken as a form. One that is also JSON is, only if the rule reads a form.
+    /// Whether the body is taken as a form. One that is also JSON is, only if it has a field that the rule reads.
     pub(super) fn reads_form(&self) -> bool {
-        !self.request.form.is_empty()
-            && (self.request.json.is_none() || self.rule.request_selectors().any(|at| matches!(at, InRequest::Form(_))))
+        let form = &self.request.form;
+        let is_there = |at: &InRequest| matches!(at, InRequest::Form(name) if form.iter().any(|field| *field.name == *name.as_bytes()));
+        !form.is_empty() && (self.request.json.is_none() || self.rule.request_selectors().any(is_there))
     }
 
     /// The filters in the query and the form. Clients drop blank ones when they follow a link.
@@ -263,9 +269,16 @@ impl Rule {
         self.first_cursor.as_ref().is_some_and(|first| first.as_bytes() == cursor)
     }
 
-    /// Stands for the query of every request that carries a cursor alone.
-    pub(super) fn continued_query(&self) -> Digest {
-        Digest::of(&(self.identity, "continued"))
+    /// Stands for the query of every request that carries a cursor alone, and is for the same kind of record.
+    pub(super) fn continued_query(&self, captures: &Captures<'_>) -> Digest {
+        let names_kind = |name: &str| {
+            self.continues.iter().any(|route| route.closing_placeholder() == Some(name))
+                && self.route.iter().any(|route| route.has_placeholder(name))
+        };
+        match captures.iter().find(|(name, _)| names_kind(name)) {
+            Some((_, kind)) => Digest::of(&(self.identity, "continued", kind)),
+            None => Digest::of(&(self.identity, "continued")),
+        }
     }
 
     /// The position that a cursor's text stands for, with the page and offset sent beside it.

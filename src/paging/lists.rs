@@ -120,11 +120,11 @@ impl Lists {
         // A rule for `*` meters every method, and vouches for none.
         let is_read = listing
             .route
-            .is_some_and(|route| route.names_method() && route.match_fits(request.method, &request.path))
+            .is_some_and(|route| route.method().is_some() && route.match_fits(request.method, &request.path))
             .then_some(true);
         Ok(match self.listed(&listing, key) {
             // What may be no list at all is not held to a list's manners.
-            Err(Malformed::NotANumber(..)) if listing.rule.is_unsure() => {
+            Err(Malformed::NotANumber(..)) if listing.rule.guessed || (listing.rule.tentative && !is_known) => {
                 Understanding { is_read, ..Understanding::default() }
             }
             Ok(listed) if listed.rule.tentative && listed.ask.position == Position::First && !is_known => {

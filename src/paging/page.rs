@@ -156,7 +156,7 @@ impl Reader<'_> {
             self.follow(str::from_utf8(&url.text()).map_err(|_| Unreadable)?, &mut page)?;
         }
         if let Some(cursor) = &cursor {
-            page.continuations.extend(self.continuation(cursor)?);
+            page.continuations.extend(self.continuation(cursor, response)?);
         }
 
         let look = |at: &InResponse| response.look(at);
@@ -252,7 +252,7 @@ impl Reader<'_> {
         response.meets(self.rule.next_escaped.as_ref())
     }
 
-    fn continuation(&self, cursor: &[u8]) -> Result<Option<Continuation>, Unreadable> {
+    fn continuation(&self, cursor: &[u8], response: &Response<'_>) -> Result<Option<Continuation>, Unreadable> {
         let rule = self.rule;
         if let Some(numbering) = rule.numbering().filter(|_| rule.cursor.is_empty()) {
             let number =
@@ -264,7 +264,7 @@ impl Reader<'_> {
         }
         let position = rule.cursor_at(self.key, cursor, [0; 2]).map_err(|_| Unreadable)?;
         // On a route that takes the cursor alone, the cursor is as good as a link.
-        let query = (!rule.continues.is_empty()).then(|| rule.continued_query());
+        let query = (!rule.continues.is_empty()).then(|| rule.continued_query((response.captures)()));
         let link = query.map(|query| IssuedLink {
             query,
             key: self.key.digest(&(query, position)),

@@ -97,7 +97,17 @@ impl<'a> Request<'a> {
         let in_json = (self.json.iter().flat_map(|json| json.root().members()))
             .filter(|(name, _)| &**name == b"_method")
             .map(|(_, value)| value.text());
-        in_headers.chain(in_fields).chain(in_json)
+        // Parts are not read, so it could ask for any method.
+        let names_method = || {
+            [r#"="_method""#, "=_method"].iter().any(|name| memchr::memmem::find(self.body, name.as_bytes()).is_some())
+        };
+        let in_part = (self.is_multipart() && names_method()).then(|| b"?".into());
+        in_headers.chain(in_fields).chain(in_json).chain(in_part)
+    }
+
+    /// Some servers take the parts of such a body for parameters.
+    pub(super) fn is_multipart(&self) -> bool {
+        !self.body.is_empty() && has_type(self.headers, b"multipart/form-data")
     }
 
     pub(crate) fn is_override(header: &http::HeaderName) -> bool {
@@ -149,9 +159,13 @@ impl<'a> Request<'a> {
 }
 
 pub(crate) fn is_form(headers: &HeaderMap) -> bool {
+    has_type(headers, b"application/x-www-form-urlencoded")
+}
+
+fn has_type(headers: &HeaderMap, wanted: &[u8]) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|kind| {
         let essence = kind.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
-        essence.trim_ascii().eq_ignore_ascii_case(b"application/x-www-form-urlencoded")
+        essence.trim_ascii().eq_ignore_ascii_case(wanted)
     })
 }
 

@@ -149,6 +149,11 @@ impl Route {
             .filter_map(|part| if let Part::One { name, .. } | Part::Rest(name) = part { Some(&**name) } else { None })
     }
 
+    /// The one in the last segment, which is where a path names its list.
+    pub(super) fn closing_placeholder(&self) -> Option<&str> {
+        if let Part::One { name, .. } = self.parts.last()? { Some(name) } else { None }
+    }
+
     pub(super) fn has_placeholder(&self, wanted: &str) -> bool {
         self.placeholders().any(|name| name == wanted)
     }
@@ -163,9 +168,9 @@ impl Route {
         [&path.segments].into_iter().chain(&path.lenient).any(|segments| self.capture(segments).is_some())
     }
 
-    /// Whether the route names one method, rather than `*`.
-    pub(crate) fn names_method(&self) -> bool {
-        self.method.is_some()
+    /// `None` for `*`.
+    pub(super) fn method(&self) -> Option<&Method> {
+        self.method.as_ref()
     }
 }
 

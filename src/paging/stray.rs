@@ -66,13 +66,14 @@ impl Listing<'_> {
         Ok(())
     }
 
-    /// Whether a filter looks like a position past the first. A rule says that it is none in `scope`.
+    /// Whether a filter looks like a position past the first, or a part of the body may be one. A rule says in `scope`
+    /// that a filter is none.
     pub(super) fn has_stray_position(&self) -> bool {
         let is_stray = |name: &[u8], value: &[u8]| {
             let name = letters(name);
             is_position(&name, value) && !is_first_number(&name, value)
         };
-        self.unmentioned(is_stray).next().is_some()
+        self.request.is_multipart() || self.unmentioned(is_stray).next().is_some()
     }
 
     /// The cursors that the filters would be, to be held against those that were issued.

@@ -306,3 +306,18 @@ fn a_page_whose_records_were_not_asked_for_is_no_part_of_a_walk() {
     plain(&rig, "{ orders(first: 1) { pageInfo { hasNextPage endCursor } } }").assert_verdict(MORE);
     plain(&rig, r#"{ orders(first: 1, after: "cursor-1") { PAGE } }"#).assert_refused(403, "query_changed");
 }
+
+#[test]
+fn edges_with_nothing_but_cursors_are_no_part_of_a_walk_for_records() {
+    let first = json!({"edges": [{"cursor": "cursor-1"}], "pageInfo": {"hasNextPage": true, "endCursor": "cursor-1"}});
+    let rig = serving([json!({"a": first}), json!({"a": connection(2, false)})]);
+    plain(&rig, "{ a(first: 1) { edges { cursor } pageInfo { hasNextPage endCursor } } }");
+    assert_ne!(plain(&rig, r#"{ a(first: 1, after: "cursor-1") { PAGE } }"#).stamp("result"), "complete");
+}
+
+#[test]
+fn records_may_be_selected_as_items() {
+    let rig = serving([json!({"a": {"items": [{"id": 1}, {"id": 2}], "pageInfo": {"hasNextPage": false}}})]);
+    let reply = plain(&rig, "{ a(first: 5) { items { id } pageInfo { hasNextPage } } }");
+    assert_eq!(reply.count("seen", "records"), 2);
+}

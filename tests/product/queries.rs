@@ -109,3 +109,47 @@ fn upstreams_share_no_cursors_and_no_credentials() {
     rig.get("/depot/orders").assert_verdict(MORE);
     assert_eq!((depot.count(), depot.last().header("authorization").len()), (1, 0));
 }
+
+#[test]
+fn a_cursor_that_needs_no_filters_continues_only_its_own_kind_of_record() {
+    let rig = Setup::new(cursor_pages(2)).rule("route = 'GET /{kind}'\ncontinues = 'GET /{kind}'").start();
+    rig.orders("paid=1");
+    rig.get("/shop/customers?cursor=to-2").assert_refused(403, "query_changed");
+    rig.orders("cursor=to-2").assert_verdict(COMPLETE);
+}
+
+#[test]
+fn a_size_that_is_no_number_does_not_free_a_tentative_list_from_its_budget() {
+    let rig = Setup::new(cursor_pages(ENDLESS)).rule("tentative = true\nbudget.pages = 2").start();
+    let replies = rig.walk("limit=all");
+    assert_eq!(story(&replies), "more_available, page_budget, refused page_budget");
+}
+
+#[test]
+fn json_that_is_sent_as_a_form_is_read_as_json() {
+    let rule = "route = 'POST /orders'\ncursor = ['form:cursor', 'body:/cursor']";
+    let rig = Setup::new(in_turn([page([1], "b"), last_page([2])])).rule(rule).start();
+    let form = "application/x-www-form-urlencoded";
+    let post = |body| rig.request("POST", ORDERS).header("content-type", form).body(body).send();
+    post(r#"{"paid": 1}"#).assert_verdict(MORE);
+    post(r#"{"paid": 1, "cursor": "b"}"#).assert_verdict(COMPLETE);
+}
+
+#[test]
+fn a_walk_may_go_on_with_a_post_that_stands_for_a_get() {
+    let rig = Setup::new(cursor_pages(2)).upstream("reads = ['POST /orders']").start();
+    rig.orders("");
+    let next = rig.request("POST", &orders("cursor=to-2")).header("x-http-method-override", "GET").send();
+    next.assert_verdict(COMPLETE);
+}
+
+#[test]
+fn a_multipart_body_may_hide_a_position_or_another_method() {
+    let rig = Setup::new(in_turn([last_page([9])])).rule("route = 'POST /orders'").start();
+    let post = |name: &str| {
+        let body = format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\nDELETE\r\n--b--\r\n");
+        rig.request("POST", ORDERS).header("content-type", "multipart/form-data; boundary=b").body(body).send()
+    };
+    assert_eq!(post("cursor").stamp("reason"), "rule_mismatch");
+    post("_method").assert_refused(403, "write_refused");
+}

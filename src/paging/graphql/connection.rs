@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Endpoint;
 use super::document::{Field, Fields};
+use crate::paging::guess::RECORDS;
 use crate::paging::json::{Kind, Node};
 use crate::paging::scope::letters;
 use crate::paging::selector::{self, Pointer};
@@ -121,6 +122,16 @@ impl Connection<'_> {
             .filter(|edges| edges.child("cursor").is_some() && edges.child("node").is_some())
             .or(self.field.child("nodes"))
             .or(edges)
+            .or_else(|| {
+                self.field.children.values().find(|child| RECORDS.contains(&&*child.name) && !child.children.is_empty())
+            })
+    }
+
+    /// Edges with nothing but their cursors are no records.
+    pub(super) fn selects_records(&self) -> bool {
+        let is_bare =
+            |edges: &Field| edges.children.values().all(|child| ["cursor", "__typename"].contains(&&*child.name));
+        self.records().is_some_and(|records| records.name != "edges" || !is_bare(records))
     }
 
     pub(super) fn path(&self) -> Vec<String> {

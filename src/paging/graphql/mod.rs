@@ -92,7 +92,7 @@ impl Endpoint {
             .described();
             let query = Digest::of(&(lists.identity, &filters, connection.is_backward(), &inner_cursors));
             // A page whose records were not asked for is no page of a walk that has them.
-            let query = if connection.records().is_some() { query } else { Digest::of(&query) };
+            let query = if connection.selects_records() { query } else { Digest::of(&query) };
             let position = connection
                 .cursor()
                 .map_or(Ok(Position::First), |cursor| rule.cursor_at(key, cursor.as_bytes(), [0; 2]))?;
