@@ -3,18 +3,19 @@
 //! The walker so needs no rule of its own, and works with any proxy that it has a token for.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::json::Node;
+use super::json::{Document, Kind};
 use super::page::Reader;
 use super::response::Response;
 use super::rule::{End, Numbering};
 use super::scope::letters;
 use super::selector::{InRequest, Value};
-use super::{Parameter, Position};
+use super::{Format, Parameter, Position, Route};
 
 /// A request. Its target follows the upstream's base URL.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -40,7 +41,10 @@ impl Reader<'_> {
         let (mut ids, mut records) =
             (Vec::new(), Vec::with_capacity(response.body.map_or(0, |body| body.span().len())));
         let _ = self.records(response.body, |record| {
-            record.write_line(&mut records);
+            match self.rule.format {
+                Format::Xml => record.write_grouped_line(&mut records),
+                Format::Json | Format::JsonRpc => record.write_line(&mut records),
+            }
             if with_ids {
                 let parts = self.rule.id.iter().filter_map(|pointer| Some(text(&Value::json(pointer.first(record))?)));
                 let parts: Vec<_> = parts.take(if self.rule.id.is_whole(true) { usize::MAX } else { 1 }).collect();
@@ -68,24 +72,21 @@ impl Reader<'_> {
                 for (at, from) in rule.cursor.iter().zip(&*rule.next) {
                     step.set(
                         at,
-                        response.look(from).ok()?.map_or(Some(json!("")), |part| self.value(&part, response))?,
+                        response
+                            .look(from)
+                            .ok()?
+                            .map_or(Some(json!("").to_string()), |part| self.value(&part, response))?,
                     )?;
                 }
             }
             (Some(cursor), _) if !rule.cursor.is_empty() => {
-                // Filters that page one set are gone on a route that takes the cursor alone.
-                if let Some(route) =
-                    rule.continues.first().filter(|route| !rule.route.iter().any(|own| own.path() == route.path()))
-                {
-                    let method = route
-                        .to_string()
-                        .split(' ')
-                        .next()
-                        .filter(|method| *method != "*")
-                        .map_or(step.method, str::to_owned);
-                    step = Step { method, target: route.path().to_owned(), ..Step::default() };
-                }
-                step.set(step.choose(&rule.cursor)?, self.value(&cursor, response)?)?;
+                let mut step = self.on_continuing_route().unwrap_or(step);
+                // Alternatives of one kind go with those of `next`, in order.
+                let source =
+                    rule.next.iter().position(|at| matches!(response.look(at), Ok(Some(own)) if !own.is_blank()));
+                let usual = step.choose(&rule.cursor)?;
+                let paired = rule.cursor.get(source?).filter(|at| discriminant(*at) == discriminant(usual));
+                return step.set(paired.unwrap_or(usual), self.value(&cursor, response)?).map(|()| step);
             }
             (named, Some(numbering)) => {
                 let here = if let Position::Number(number) = self.ask.position { number } else { 0 };
@@ -94,11 +95,29 @@ impl Reader<'_> {
                 let number = named
                     .and_then(|number| number.count())
                     .unwrap_or(rule.first(numbering).saturating_add(here).saturating_add(stride));
-                step.set(step.choose(places)?, number.into())?;
+                step.set(step.choose(places)?, number.to_string())?;
             }
             (_, None) => return None,
         }
         Some(step)
+    }
+
+    /// A request that lacks only the cursor, where that goes to a route of its own and leaves the filters behind.
+    fn on_continuing_route(&self) -> Option<Step> {
+        let (rule, request) = (self.rule, self.request);
+        let place =
+            |routes: &[Route]| routes.iter().position(|route| route.matches(request.method, &request.path).is_some());
+        let paired = place(&rule.continues).or(place(&rule.route).filter(|_| rule.route.len() == rule.continues.len()));
+        let route = paired.map(|place| &rule.continues[place]).filter(|route| route.placeholders().next().is_none());
+        let route =
+            route.or(rule.continues.first()).filter(|route| rule.route.iter().all(|own| own.path() != route.path()))?;
+        // What the rule ignores is no filter, and may have to be said again, such as how long to keep the cursor.
+        let is_ignored = |field: &Parameter<'_>| {
+            rule.ignore.iter().any(|at| matches!(at, InRequest::Query(name) if *name.as_bytes() == *field.name))
+        };
+        let kept = Parameter::remove(request.target, |field| !is_ignored(field));
+        let target = [route.path(), kept.find('?').map_or("", |mark| &kept[mark..])].concat();
+        Some(Step { method: route.method().unwrap_or(request.method).to_string(), target, ..Step::default() })
     }
 
     /// A guess knows where the position goes only once a request has shown it, so until then it is named by custom.
@@ -113,7 +132,7 @@ impl Reader<'_> {
                 .ok()?
                 .map_or(Some(u64::from(by_page)), |number| number.count())?;
             return (!matches!(self.rule.end, End::NoNext))
-                .then(|| step.set(&at, here.saturating_add(if by_page { 1 } else { response.count }).into()))?;
+                .then(|| step.set(&at, here.saturating_add(if by_page { 1 } else { response.count }).to_string()))?;
         };
         let source = self.rule.next.first()?.to_string();
         let name = source.rsplit(['/', ':']).next()?;
@@ -128,17 +147,14 @@ impl Reader<'_> {
         step.set(seen.unwrap_or(&customary), self.value(&cursor, response)?)
     }
 
-    /// `None` if it is not UTF-8. Repaired, it would be another cursor, which may lie further on.
-    fn value(&self, value: &Value<'_>, response: &Response<'_>) -> Option<Json> {
-        let exact = |bytes: &[u8]| str::from_utf8(bytes).ok().map(Json::from);
-        let as_json = |node: &Node<'_>| serde_json::from_slice(&node.canonical(&[])).ok();
+    /// As JSON, with its numbers as they were spelled. `None` if it is not UTF-8: repaired, it would be another
+    /// cursor, which may lie further on.
+    fn value(&self, value: &Value<'_>, response: &Response<'_>) -> Option<String> {
+        let quoted = |bytes: &[u8]| Some(json!(str::from_utf8(bytes).ok()?).to_string());
         match value {
-            _ if self.is_escaped(response) == Ok(true) => exact(&Parameter::decode(&value.text())),
-            // A number that parsing would round goes on as its digits.
-            Value::Json(node) => as_json(node)
-                .filter(|json: &Json| !json.is_f64() || json.to_string().as_bytes() == &*value.text())
-                .or_else(|| exact(&value.text())),
-            Value::Text(text) => exact(text),
+            _ if self.is_escaped(response) == Ok(true) => quoted(&Parameter::decode(&value.text())),
+            Value::Json(node) => String::from_utf8(node.canonical(&[])).ok(),
+            Value::Text(text) => quoted(text),
         }
     }
 }
@@ -157,8 +173,8 @@ impl Step {
         places.iter().find(suits).or(places.first())
     }
 
-    fn set(&mut self, at: &InRequest, value: Json) -> Option<()> {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    fn set(&mut self, at: &InRequest, json: String) -> Option<()> {
+        let text = serde_json::from_str(&json).unwrap_or_else(|_| json.clone());
         let escaped = |text: &str| percent_encode(text.as_bytes(), NON_ALPHANUMERIC).to_string();
         let with_field = |fields: &str, name: &str| {
             let kept = Parameter::remove_fields(fields.as_bytes(), |field| *field.name == *name.as_bytes());
@@ -174,16 +190,28 @@ impl Step {
                 let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
                 self.target = format!("{path}?{}", with_field(query, name));
             }
-            InRequest::Body(pointer) => {
-                let mut body = if self.body.is_empty() { json!({}) } else { serde_json::from_str(&self.body).ok()? };
-                *pointer.steps().iter().try_fold(&mut body, |node, step| {
-                    (node.is_object() || node.is_null()).then(|| &mut node[step])
-                })? = value;
-                self.body = body.to_string();
-            }
+            InRequest::Body(pointer) => self.body = with_member(&self.body, pointer.steps(), json)?,
         }
         Some(())
     }
+}
+
+/// `object` with `value` at the end of `steps`. All else stays as it was spelled, since a number's spelling is part of
+/// the query. `None` if something on the way is no object.
+fn with_member(object: &str, steps: &[String], value: String) -> Option<String> {
+    let Some((step, rest)) = steps.split_first() else { return Some(value) };
+    let object = if matches!(object, "" | "null") { "{}" } else { object };
+    let document = Document::parse(object.as_bytes())?;
+    let root = Some(document.root()).filter(|root| root.kind() == Kind::Object)?;
+    let (span, name) = match root.member(step) {
+        Some(old) => (old.span(), String::new()),
+        None => {
+            let (end, comma) = (root.span().end - 1, if root.members().next().is_some() { "," } else { "" });
+            (end..end, format!("{comma}{}:", json!(step)))
+        }
+    };
+    let value = with_member(&object[span.clone()], rest, value)?;
+    Some([&object[..span.start], &name, &value, &object[span.end..]].concat())
 }
 
 fn text(value: &Value<'_>) -> String {

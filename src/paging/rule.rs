@@ -233,6 +233,11 @@ impl Rule {
         Self { end_signal: self.describe_end().into(), ..self }
     }
 
+    /// Only a GraphQL query can leave them out.
+    pub(crate) fn has_records(&self) -> bool {
+        !self.records.is_empty()
+    }
+
     /// Whether the body is itself the array of records.
     pub(crate) fn has_bare_records(&self) -> bool {
         self.records.iter().any(|at| matches!(at, InResponse::Body(pointer) if pointer.steps().is_empty()))

@@ -174,6 +174,15 @@ impl Pointer {
         each(root, &self.0, visit)
     }
 
+    /// All matches, where a name is looked for in each element of an array on the way.
+    pub(crate) fn across<'a>(&self, root: Node<'a>) -> Vec<Node<'a>> {
+        self.0.iter().fold(vec![root], |nodes, step| {
+            let is_name = step.parse::<usize>().is_err();
+            let spread = nodes.iter().flat_map(|node| node.elements().filter(|_| is_name).chain([*node]));
+            spread.flat_map(|node| children(node, step)).collect()
+        })
+    }
+
     /// Follows the pointer to the first match, without looking further.
     #[inline]
     pub(crate) fn first<'a>(&self, node: Node<'a>) -> Option<Node<'a>> {

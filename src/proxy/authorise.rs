@@ -17,11 +17,26 @@ const SHOWN: usize = 64 << 10;
 
 /// A read by an agent that may call everything has nothing to be held against.
 pub(super) fn has_terms(call: &Call) -> bool {
-    !call.is_read || !call.known.agent().contract.is_open()
+    !call.is_read || !call.known.agent().contract.is_open() || unwalkable(call).is_some()
+}
+
+/// Why the walker could not be given all that the call would be counted as having read.
+fn unwalkable(call: &Call) -> Option<&'static str> {
+    let cause = match &call.lists[..] {
+        [_, _, ..] => "This request reads several lists at once. Ask for one at a time.",
+        [list] if !list.rule.has_records() => {
+            "This query selects no records. Ask for the connection's `nodes` or `edges`."
+        }
+        _ => return None,
+    };
+    super::stamp::walk(&call.known.head.headers).map(|_| cause)
 }
 
 pub(super) async fn authorise(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     check_contract(call)?;
+    if let Some(cause) = unwalkable(call) {
+        return Err(Fault::BadRequest(cause).into());
+    }
     if !call.is_read {
         if call.known.head.headers.contains_key(super::stamp::WALK) {
             return Err(Fault::WriteInWalk.into());

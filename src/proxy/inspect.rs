@@ -124,7 +124,7 @@ impl Inspection {
         let document = Document::parse(&json);
         let root = document.as_ref().map(Document::root);
 
-        let walk = head.headers.get(stamp::WALK).filter(|wanted| *wanted != "none").map(|wanted| wanted == "ids");
+        let walk = stamp::walk(&head.headers).map(|wanted| wanted == "ids");
         let mut extras = Extras { walk, ..Extras::default() };
         let is_credential = |field: &crate::paging::Parameter<'_>| self.known.signer(&self.route).is_credential(field);
         let mut read = |rule: &Arc<Rule>, ask: &Ask| {
@@ -185,6 +185,8 @@ impl Inspection {
         };
         if let Some(lines) = lines.filter(|_| outcomes.len() == 1) {
             reply.change_body(lines, self.known.memory())?;
+            // A page can come as 204, under which no body would be sent.
+            reply.status = StatusCode::OK;
             reply.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/jsonl"));
             reply.headers.insert(stamp::WALK, HeaderValue::from_static("?1"));
         }

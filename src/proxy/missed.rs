@@ -14,13 +14,15 @@ pub(super) fn is_watched(call: &Call) -> bool {
 
 pub(super) async fn note(call: &mut Call, next: Next<Call>) -> Result<Reply, Refusal> {
     let may_be_no_list = call.lists.is_empty();
+    // The walker means a list, and follows no redirect.
+    let is_walk = super::stamp::walk(&call.known.head.headers).is_some();
     let asks: Vec<_> = call.lists.iter().chain(call.tentative.as_deref()).map(|list| list.wish.ask).collect();
     let result = next.run(call).await;
     let run = &call.known.run;
     let has_failed = match result.as_ref().map(|reply| reply.status) {
         // Agents ask whether a single thing exists.
-        Ok(StatusCode::NOT_FOUND) if may_be_no_list => false,
-        Ok(status) => status.is_client_error() || status.is_server_error(),
+        Ok(StatusCode::NOT_FOUND) if may_be_no_list && !is_walk => false,
+        Ok(status) => status.is_client_error() || status.is_server_error() || (is_walk && !status.is_success()),
         Err(_) => true,
     };
     if has_failed {

@@ -19,6 +19,11 @@ pub(super) const WALK: HeaderName = HeaderName::from_static("pagewarden-walk");
 /// The largest integer that a structured field can hold.
 const LARGEST: u64 = 999_999_999_999_999;
 
+/// What the walker wants of the page, if the request is its own and is for one.
+pub(super) fn walk(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers.get(WALK).filter(|wanted| *wanted != "none")
+}
+
 pub(super) fn apply(
     headers: &mut HeaderMap,
     request: RequestId,

@@ -50,8 +50,6 @@ pub(crate) enum Error {
     NotAList(http::StatusCode),
     #[error("the API answered {0} in place of page one")]
     Failed(http::StatusCode),
-    #[error("this request reads several lists at once; ask for one at a time")]
-    SeveralLists,
 }
 
 impl Client {

@@ -27,21 +27,32 @@ impl FromStr for Fields {
 }
 
 impl Fields {
-    /// An object of those fields, under the names that they were asked by. One that is missing is null.
+    /// An object of those fields, under the names that they were asked by. One that is missing is null, and one
+    /// that is in the elements of an array is an array.
     pub(crate) fn of<'r>(&self, record: &'r [u8]) -> Cow<'r, [u8]> {
         if self.0.is_empty() {
             return record.into();
         }
         let document = Document::parse(record);
         let members = self.0.iter().map(|(name, pointer)| {
-            let value = document.as_ref().and_then(|document| pointer.first(document.root()));
-            [name.as_bytes(), b":", value.map_or(b"null", |value| &record[value.span()])].concat()
+            let root = document.as_ref().map(Document::root);
+            let value: Cow<'_, [u8]> = match root.and_then(|root| pointer.first(root)) {
+                Some(value) => record[value.span()].into(),
+                None => {
+                    let all = root.into_iter().flat_map(|root| pointer.across(root));
+                    match &all.map(|value| &record[value.span()]).collect::<Vec<_>>()[..] {
+                        [] => b"null".into(),
+                        values => [b"[", &values.join(&b',')[..], b"]"].concat().into(),
+                    }
+                }
+            };
+            [name.as_bytes(), b":", &value].concat()
         });
         [b"{", &members.collect::<Vec<_>>().join(&b',')[..], b"}"].concat().into()
     }
 }
 
-/// `FIELD=VALUE`, compared as text.
+/// `FIELD=VALUE`, compared as text. In an array, any element may match.
 #[derive(Clone, Debug)]
 pub(crate) struct Match {
     /// For the report of a walk that finds one.
@@ -66,12 +77,14 @@ impl Match {
 
     /// Whether the record has the field at all. A misspelt name must not pass for a search that found nothing.
     pub(super) fn applies_to(&self, record: &[u8]) -> bool {
-        Document::parse(record).is_some_and(|document| self.field.first(document.root()).is_some())
+        Document::parse(record).is_some_and(|document| !self.field.across(document.root()).is_empty())
     }
 
     pub(super) fn fits(&self, record: &[u8]) -> bool {
         Document::parse(record).is_some_and(|document| {
-            self.field.first(document.root()).is_some_and(|value| *value.text() == *self.value.as_bytes())
+            let mut values =
+                self.field.across(document.root()).into_iter().flat_map(|found| found.elements().chain([found]));
+            values.any(|value| *value.text() == *self.value.as_bytes())
         })
     }
 }

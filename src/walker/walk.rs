@@ -127,7 +127,7 @@ impl<'a> Walk<'a> {
     fn end_without_records(&mut self, response: &Response<Bytes>) -> Result<(), Error> {
         if self.is_complete() || self.verdict.next == "continue" {
             self.verdict.doubt("unreadable_page");
-            return Err(Error::SeveralLists);
+            return Err(Error::Broken);
         }
         // Without a page, there may be no traversal to report on.
         if seen(response, "pages") == Some(0) {

@@ -51,6 +51,40 @@ fn a_cursor_goes_to_the_route_that_continues() {
 }
 
 #[test]
+fn each_route_goes_on_at_its_own_continuation_with_what_the_rule_ignores() {
+    let rule = "route = ['POST /teams', 'POST /orders']\ncontinues = ['POST /teams/more', 'POST /orders/more']";
+    let setup = two_pages().rule(rule).rule("cursor = 'body:/from'\nignore = 'query:keep'");
+    let (home, api) = setup.prepare();
+    assert_eq!(home.run(&["list", &orders("keep=1m&paid=1"), "--agent", "ada", "-d", "{}"]).success(), TWO);
+    assert_eq!(api.targets()[1], "/orders/more?keep=1m");
+}
+
+#[test]
+fn a_cursor_goes_to_the_place_that_is_paired_with_its_source() {
+    let setup =
+        two_pages().rule("cursor = ['query:before', 'query:after']\nnext = ['body:/previous', 'body:/next_cursor']");
+    assert_eq!(list(setup, &[], 0).2.last().query("after"), Some("a+b/=".into()));
+}
+
+#[test]
+fn the_rest_of_a_body_keeps_its_spelling() {
+    let setup = two_pages().rule("route = 'POST /orders'\ncursor = 'body:/from'");
+    let (out, _, api) = list(setup, &["-d", r#"{"least": 1.50, "id": 123456789012345678901234567890}"#], 0);
+    assert_eq!(out, TWO);
+    assert_eq!(api.last().body, r#"{"least": 1.50, "id": 123456789012345678901234567890,"from":"a+b/="}"#);
+}
+
+#[test]
+fn fields_and_matches_reach_into_arrays() {
+    let order = |id, tags: [&str; 2]| json!({"id": id, "tags": tags.map(|name| json!({"name": name})), "all": tags});
+    let setup = || Setup::new(in_turn([last_page([]).with("orders", [order(1, ["a", "b"]), order(2, ["c", "d"])])]));
+    for wanted in ["tags.name=d", "all=d"] {
+        let out = list(setup(), &["--first", wanted, "--fields", "id,tags.name,tags.0.name"], 0).0;
+        assert_eq!(out.trim_end(), r#"{"id":2,"tags.name":["c","d"],"tags.0.name":"c"}"#);
+    }
+}
+
+#[test]
 fn links_and_next_urls_are_followed_below_a_base_path() {
     for at in ["link:next", "body:/next"] {
         let script = |call: &Call| match format!("{}/v1/orders?page=2", call.origin) {
@@ -73,11 +107,13 @@ fn pages_and_offsets_are_counted() {
 
 #[test]
 fn xml_records_come_as_json() {
-    let pages = ["<R><N>1</N><O><Id>1</Id></O><Next>a&amp;b</Next></R>", "<R><N>1</N><O><Id>2</Id></O></R>"];
+    let pages =
+        ["<R><N>1</N><O><Id>1</Id></O><Next>a&amp;b</Next></R>", "<R><N>1</N><O><T>x</T><Id>2</Id><T>y</T></O></R>"];
     let setup = Setup::new(in_turn(pages.map(|text| Answer::bytes(text).header("content-type", "text/xml"))));
     let setup = setup.rule("format = 'xml'\nrecords = 'body:/O'\nid = '/Id'\nnext = 'body:/Next'");
     let (out, _, api) = list(setup.rule("valid = { at = 'body:/N', present = true }"), &[], 0);
-    assert_eq!((&*out, api.last().query("cursor")), ("{\"Id\":\"1\"}\n{\"Id\":\"2\"}\n", Some("a&b".into())));
+    assert_eq!(Vec::from_iter(out.lines()), [r#"{"Id":"1"}"#, r#"{"T":["x","y"],"Id":"2"}"#]);
+    assert_eq!(api.last().query("cursor"), Some("a&b".into()));
 }
 
 #[test]
@@ -113,7 +149,12 @@ fn a_graphql_query_with_no_variable_for_its_cursor_ends_partial_and_says_why() {
     assert_eq!(out, "{\"id\":1}\n");
     assert_mentions(&report, &["Completion: partial", "GraphQL"]);
     let both = graphql(json!({"a": connection(false), "b": connection(false)}));
-    assert_mentions(&list(both, &["-d", &ask(&["a", "b"])], 1).1, &["several lists"]);
+    let bare = json!({"query": "{ a(first: 1) { pageInfo { hasNextPage endCursor } } }"}).to_string();
+    for (setup, query, cause) in [(both, ask(&["a", "b"]), "several lists"), (graphql(json!({})), bare, "no records")] {
+        let (_, report, api) = list(setup, &["-d", &query], 1);
+        assert_mentions(&report, &[cause]);
+        assert_eq!(api.count(), 0);
+    }
 }
 
 #[test]

@@ -190,6 +190,16 @@ fn a_failure_that_was_made_good_or_was_of_no_list_does_not_count() {
 }
 
 #[test]
+fn a_walk_that_is_sent_elsewhere_or_finds_nothing_counts_as_incomplete() {
+    for answer in [Answer::empty(301).header("location", "https://elsewhere.test/"), Answer::empty(404)] {
+        let (home, _api) = setup_with(in_turn([answer])).rule("tentative = true").prepare();
+        let script = format!("{} list {ORDERS}; true", env!("CARGO_BIN_EXE_pagewarden"));
+        let output = home.run(&["run", "--agent", "ada", "--require-complete", "--", "/bin/sh", "-c", &script]);
+        assert_eq!(output.code, Some(3), "{output:?}");
+    }
+}
+
+#[test]
 fn a_revoked_run_is_not_complete() {
     let rig = setup().start();
     let mut agent = Agent::start(&rig.home, "end");

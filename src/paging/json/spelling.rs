@@ -1,5 +1,9 @@
 //! Values written out again.
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use smallvec::SmallVec;
+
 use super::{Kind, Node};
 use crate::text::hex;
 
@@ -19,6 +23,37 @@ impl Node<'_> {
             out.extend_from_slice(raw);
         }
         out.push(b'\n');
+    }
+
+    /// The same, with the members of one name as an array, since most readers would keep only one of them.
+    pub(crate) fn write_grouped_line(self, out: &mut Vec<u8>) {
+        self.write_grouped(out);
+        out.push(b'\n');
+    }
+
+    fn write_grouped(self, out: &mut Vec<u8>) {
+        if self.kind() != Kind::Object {
+            return out.extend_from_slice(&self.document.text[self.start()..self.end()]);
+        }
+        let mut groups = IndexMap::<_, SmallVec<[_; 1]>, RandomState>::default();
+        self.members().for_each(|(name, value)| groups.entry(name).or_default().push(value));
+        out.push(b'{');
+        for (number, (name, values)) in groups.iter().enumerate() {
+            out.extend((number > 0).then_some(b','));
+            quote(name, out);
+            for (number, value) in values.iter().enumerate() {
+                out.extend_from_slice(if number > 0 {
+                    b","
+                } else if values.len() > 1 {
+                    b":["
+                } else {
+                    b":"
+                });
+                value.write_grouped(out);
+            }
+            out.extend((values.len() > 1).then_some(b']'));
+        }
+        out.push(b'}');
     }
 
     /// Spells the value without blanks, with sorted keys and uniform escapes.
