@@ -99,9 +99,9 @@ impl Clients {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // Each of a host's addresses gets its part of this, so that a dead one leaves time for the next.
-        // In all it is longer than our own limit, which names its cause.
-        tcp.set_connect_timeout(Some(upstream.timeouts.connect.0 * 9 / 8));
+        // Each of a host's addresses gets its part of this, so that a dead one leaves time for the next. It is longer
+        // than our own limit, which names its cause, and long enough to be divided among many.
+        tcp.set_connect_timeout(Some((upstream.timeouts.connect.0 * 9 / 8).max(Duration::from_secs(16))));
         tcp.set_keepalive(Some(Duration::from_secs(30)));
         let https =
             |tls: ClientConfig| HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();

@@ -41,7 +41,7 @@ impl UnderWay {
         let Self(known, write) = &under_way;
         let begin = known.run.step(|run, _, now| {
             permit.basis.into_iter().for_each(|basis| run.note_action(write, basis));
-            let moved = run.begin_write(write, now + timeouts.connect.0 + timeouts.header.0, now);
+            let moved = run.begin_write(write, now + timeouts.connect.0 + timeouts.header.0);
             moved.into_iter().filter_map(|id| run.standing(id, now)).collect::<Vec<_>>()
         });
         known.record_standings(begin.await?);

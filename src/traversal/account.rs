@@ -61,9 +61,9 @@ impl Run {
         }
     }
 
-    /// After a crash: whatever lists the run had read, none is known to be complete.
+    /// After a crash: whatever lists the run had asked for, none is known to be complete.
     pub(crate) fn lose_traversals(&mut self) {
-        self.account.forgotten_incomplete += u64::from(self.account.allowance.pages > 0);
+        self.account.forgotten_incomplete += u64::from(self.account.step > 0);
     }
 
     /// A query whose reported traversal has expired has no report either, so it counts among the forgotten.

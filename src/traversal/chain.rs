@@ -144,6 +144,9 @@ impl Chain {
     pub(super) fn withdraw_end(&mut self) {
         if let Some(span) = self.end.take().and_then(|end| end.span) {
             self.covered.remove(&(span.end..u64::MAX));
+            let is_beyond = |mark: &Mark| mark.read && mark.at().is_some_and(|at| at >= span.end && at > span.start);
+            let beyond: Vec<_> = self.marks.iter().filter(|(_, mark)| is_beyond(mark)).map(|(spot, _)| *spot).collect();
+            beyond.into_iter().for_each(|spot| self.mark_mut(spot).read = false);
         }
     }
 

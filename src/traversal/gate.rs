@@ -156,24 +156,24 @@ impl Run {
         }
     }
 
-    /// Marks the unfinished walks that a write may move. Until [`Self::end_write`], so is each that asks
-    /// for a page. If the write's proxy dies, that stops at `until`. Returns those that it marked now.
-    pub(crate) fn begin_write(&mut self, write: &Arc<Write>, until: Time, now: Time) -> Vec<TraversalId> {
+    /// Marks the walks that a write may move. Until [`Self::end_write`], so is each that asks
+    /// for a page. If the write's proxy dies, that stops at `until`. Returns those that have the caveat now.
+    pub(crate) fn begin_write(&mut self, write: &Arc<Write>, until: Time) -> Vec<TraversalId> {
         self.writing.push((Arc::clone(write), until));
-        self.spoil(write, now)
+        self.spoil(write)
     }
 
     pub(crate) fn end_write(&mut self, write: &Write, now: Time) {
         if !self.writing.iter().any(|(other, until)| other.request == write.request && now < *until) {
-            self.spoil(write, now);
+            self.spoil(write);
         }
         self.writing.retain(|(other, until)| other.request != write.request && now < *until);
     }
 
-    fn spoil(&mut self, write: &Write, now: Time) -> Vec<TraversalId> {
+    fn spoil(&mut self, write: &Write) -> Vec<TraversalId> {
         let has_news = |traversal: &Traversal| match traversal.is_finished() {
             // It is open again if its end is withdrawn, or a page of it is not delivered.
-            true => !*traversal.moved_since_end && (now < traversal.deadline() || !traversal.is_delivered()),
+            true => !*traversal.moved_since_end && !traversal.is_archived(),
             // Until a page is on its way there is nothing to spoil.
             false => traversal.spent.pages + traversal.spent.reserved > 0,
         };

@@ -113,7 +113,7 @@ impl Traversal {
             traversal: self.id,
             reading: self.spent.pages,
             position: place.position,
-            content: page.ids.iter().fold(page.records, |sum, id| sum.wrapping_add(*id)),
+            content: page.ids.iter().chain(&page.targets).fold(page.records, |sum, id| sum.wrapping_add(*id)),
             first_read: false,
             covered,
             ids,
