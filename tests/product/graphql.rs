@@ -312,7 +312,7 @@ fn edges_with_nothing_but_cursors_are_no_part_of_a_walk_for_records() {
     let first = json!({"edges": [{"cursor": "cursor-1"}], "pageInfo": {"hasNextPage": true, "endCursor": "cursor-1"}});
     let rig = serving([json!({"a": first}), json!({"a": connection(2, false)})]);
     plain(&rig, "{ a(first: 1) { edges { cursor } pageInfo { hasNextPage endCursor } } }");
-    assert_ne!(plain(&rig, r#"{ a(first: 1, after: "cursor-1") { PAGE } }"#).stamp("result"), "complete");
+    assert_ne!(plain(&rig, r#"{ a(first: 1, after: "cursor-1") { PAGE } }"#).stamp("completion"), "complete");
 }
 
 #[test]
