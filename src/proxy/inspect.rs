@@ -185,8 +185,10 @@ impl Inspection {
         };
         if let Some(lines) = lines.filter(|_| outcomes.len() == 1) {
             reply.change_body(lines, self.known.memory())?;
-            // A page can come as 204, under which no body would be sent.
-            reply.status = StatusCode::OK;
+            // Under that status, the lines would not be sent.
+            if reply.status == StatusCode::NO_CONTENT {
+                reply.status = StatusCode::OK;
+            }
             reply.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/jsonl"));
             reply.headers.insert(stamp::WALK, HeaderValue::from_static("?1"));
         }

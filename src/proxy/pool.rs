@@ -174,3 +174,22 @@ impl Body for Download {
         self.body.size_hint()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hyper_util::rt::TokioIo;
+
+    use super::*;
+    use crate::proxy::multiplexed::Multiplexed;
+
+    #[tokio::test]
+    async fn a_full_pool_keeps_no_more() {
+        let (pool, mut far_ends) = (Pool::new(2), Vec::new());
+        for _ in 0..5 {
+            let (near, far) = tokio::io::duplex(1 << 16);
+            far_ends.push(far);
+            pool.kept().put(Link::Http2(Multiplexed::open(TokioIo::new(near)).await.unwrap()));
+        }
+        assert_eq!(pool.kept().links.lock().len(), 2);
+    }
+}

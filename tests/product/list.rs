@@ -106,6 +106,12 @@ fn pages_and_offsets_are_counted() {
 }
 
 #[test]
+fn a_last_page_may_have_no_content() {
+    let setup = Setup::new(in_turn([page([1, 2], "b"), Answer::empty(204)])).rule("records_optional = true");
+    assert_eq!(list(setup, &[], 0).0, TWO);
+}
+
+#[test]
 fn xml_records_come_as_json() {
     let pages =
         ["<R><N>1</N><O><Id>1</Id></O><Next>a&amp;b</Next></R>", "<R><N>1</N><O><T>x</T><Id>2</Id><T>y</T></O></R>"];
