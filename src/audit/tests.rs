@@ -22,20 +22,6 @@ use crate::policy::Audit;
 use crate::testing::seeded;
 use crate::traversal::{RequestId, TraversalId};
 
-#[test]
-fn a_forged_number_does_not_make_retention_release_later_files() {
-    let (mut copy, files) = (SAMPLES[2].clone(), SAMPLES[2].files());
-    let mut lines = copy.lines();
-    let place = lines.iter().rposition(|(path, _)| *path == files[0]).unwrap();
-    let (number, text) = (format!(r#""seq":{},"#, place + 1), String::from_utf8(lines[place].1.clone()).unwrap());
-    lines[place].1 = text.replace(&number, r#""seq":999999,"#).into_bytes();
-    copy.set_lines(lines);
-    let size: usize = files.iter().map(|file| copy.0[file].len()).sum();
-    let folder = copy.restore();
-    open(folder.path(), Audit { keep_size: Some(ByteSize::b(size as u64 - 1)), ..Audit::default() }).sync().unwrap();
-    assert_eq!(Copy::of(folder.path()).files(), files[1..]);
-}
-
 const RUNS: [&str; 4] = ["ada", "ada~01", "adam", "bob"];
 const HEAD: &str = "audit.head";
 
@@ -422,6 +408,20 @@ fn retention_keeps_the_chain_whole_and_hides_no_other_deletion() {
     fs::remove_file(folder.path().join(&files[1])).unwrap();
     open(folder.path(), by_size((size - original.0[&files[1]].len() - 1) as u64)).sync().unwrap();
     assert!(matches!(flaw(&Copy::of(folder.path())), Some(Flaw::Missing { .. })));
+}
+
+#[test]
+fn a_forged_number_does_not_make_retention_release_later_files() {
+    let (mut copy, files) = (SAMPLES[2].clone(), SAMPLES[2].files());
+    let mut lines = copy.lines();
+    let place = lines.iter().rposition(|(path, _)| *path == files[0]).unwrap();
+    let (number, text) = (format!(r#""seq":{},"#, place + 1), String::from_utf8(lines[place].1.clone()).unwrap());
+    lines[place].1 = text.replace(&number, r#""seq":999999,"#).into_bytes();
+    copy.set_lines(lines);
+    let size: usize = files.iter().map(|file| copy.0[file].len()).sum();
+    let folder = copy.restore();
+    open(folder.path(), Audit { keep_size: Some(ByteSize::b(size as u64 - 1)), ..Audit::default() }).sync().unwrap();
+    assert_eq!(Copy::of(folder.path()).files(), files[1..]);
 }
 
 #[test]

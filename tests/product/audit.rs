@@ -87,8 +87,7 @@ fn a_report_loses_a_verdict_that_was_withdrawn_and_keeps_one_that_was_not() {
 
 #[test]
 fn a_last_page_counts_only_once_it_is_delivered() {
-    let large = format!(r#"{{"orders": [{{"id": 1}}], "next_cursor": null, "padding": "{}"}}"#, "x".repeat(16 << 20));
-    let mut rig = Setup::new(move |_| Answer::bytes(large.clone())).start();
+    let mut rig = Setup::new(in_turn([large(1).with("next_cursor", Value::Null)])).start();
     rig.wire().request("GET /shop/orders", &[]).expect_status(200);
     rig.events("standing", 1);
     assert_eq!(same_as_live(&rig), "gap");

@@ -90,11 +90,6 @@ fn a_new_page_size_is_a_gap_only_where_pages_are_numbered() {
     }
 }
 
-/// One order, and more bytes than the sockets between proxy and agent can hold.
-fn large(id: u64) -> Answer {
-    records([id]).with("padding", "x".repeat(16 << 20))
-}
-
 /// A connection on which a page has begun to arrive, and is not read.
 fn stalled_on(rig: &Rig, query: &str) -> Wire {
     let mut wire = rig.wire();

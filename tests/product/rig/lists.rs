@@ -68,6 +68,11 @@ pub(crate) fn last_page(ids: impl IntoIterator<Item = u64>) -> Answer {
     page(ids, Value::Null)
 }
 
+/// One order, and more bytes than the sockets between proxy and agent can hold.
+pub(crate) fn large(id: u64) -> Answer {
+    records([id]).with("padding", "x".repeat(16 << 20))
+}
+
 /// Gives the answers one by one whatever is asked, and then the last one for ever.
 pub(crate) fn in_turn(answers: impl IntoIterator<Item = Answer>) -> impl Fn(&Call) -> Answer {
     let answers = Vec::from_iter(answers);
