@@ -80,13 +80,13 @@ impl Reader<'_> {
                 }
             }
             (Some(cursor), _) if !rule.cursor.is_empty() => {
-                let mut step = self.on_continuing_route().unwrap_or(step);
+                step = self.on_continuing_route().unwrap_or(step);
                 // Alternatives of one kind go with those of `next`, in order.
                 let source =
                     rule.next.iter().position(|at| matches!(response.look(at), Ok(Some(own)) if !own.is_blank()));
                 let usual = step.choose(&rule.cursor)?;
                 let paired = rule.cursor.get(source?).filter(|at| discriminant(*at) == discriminant(usual));
-                return step.set(paired.unwrap_or(usual), self.value(&cursor, response)?).map(|()| step);
+                step.set(paired.unwrap_or(usual), self.value(&cursor, response)?)?;
             }
             (named, Some(numbering)) => {
                 let here = if let Position::Number(number) = self.ask.position { number } else { 0 };

@@ -159,7 +159,9 @@ impl Proxy {
         let before = |name: &str| Some(self.policy.mounted(&format!("/{name}"))?.0);
         let quota = |name: &str| Some(Arc::clone(&self.quotas[before(name)?]));
         for (upstream, signer) in policy.upstreams.iter().zip(&keyring.signers) {
-            before(&upstream.name).into_iter().for_each(|number| signer.succeed(&self.keyring.signers[number]));
+            if let Some(number) = before(&upstream.name) {
+                signer.succeed(&self.keyring.signers[number]);
+            }
         }
         Ok(Self {
             clients: connect::Clients::for_all(&policy, &keyring, &self.room)?,

@@ -124,7 +124,9 @@ impl Peer<'_> {
             let is_flowing = request.body().bytes().is_none();
             let failure = match link.send(self.origin, request).await {
                 Ok(response) => {
-                    pool.filter(|_| !has_served).into_iter().for_each(|pool| pool.offer(&link));
+                    if let Some(pool) = pool.filter(|_| !has_served) {
+                        pool.offer(&link);
+                    }
                     let mut response = response.map(|body| Download::new(body, link, pool));
                     if is_flowing || response.status() == StatusCode::SWITCHING_PROTOCOLS {
                         response.body_mut().detach();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use crate::paging::Pointer;
-use crate::paging::json::Document;
+use crate::paging::json::{Document, Node};
 
 /// A field, named as `state`, `user.login` or `/user/login`.
 fn field(name: &str) -> Result<Pointer, String> {
@@ -35,21 +35,20 @@ impl Fields {
         }
         let document = Document::parse(record);
         let members = self.0.iter().map(|(name, pointer)| {
-            let root = document.as_ref().map(Document::root);
-            let value: Cow<'_, [u8]> = match root.and_then(|root| pointer.first(root)) {
-                Some(value) => record[value.span()].into(),
-                None => {
-                    let all = root.into_iter().flat_map(|root| pointer.across(root));
-                    match &all.map(|value| &record[value.span()]).collect::<Vec<_>>()[..] {
-                        [] => b"null".into(),
-                        values => [b"[", &values.join(&b',')[..], b"]"].concat().into(),
-                    }
-                }
-            };
-            [name.as_bytes(), b":", &value].concat()
+            let value = document.as_ref().and_then(|document| value_at(record, document.root(), pointer));
+            [name.as_bytes(), b":", value.as_deref().unwrap_or(b"null")].concat()
         });
         [b"{", &members.collect::<Vec<_>>().join(&b',')[..], b"}"].concat().into()
     }
+}
+
+/// The text of the value at `pointer`, or of an array of those in the elements on the way.
+fn value_at<'r>(record: &'r [u8], root: Node<'_>, pointer: &Pointer) -> Option<Cow<'r, [u8]>> {
+    if let Some(value) = pointer.first(root) {
+        return Some(record[value.span()].into());
+    }
+    let values: Vec<_> = pointer.across(root).iter().map(|value| &record[value.span()]).collect();
+    (!values.is_empty()).then(|| [b"[", &values.join(&b',')[..], b"]"].concat().into())
 }
 
 /// `FIELD=VALUE`, compared as text. In an array, any element may match.

@@ -33,7 +33,7 @@ impl Node<'_> {
 
     fn write_grouped(self, out: &mut Vec<u8>) {
         if self.kind() != Kind::Object {
-            return out.extend_from_slice(&self.document.text[self.start()..self.end()]);
+            return out.extend_from_slice(&self.document.text[self.span()]);
         }
         let mut groups = IndexMap::<_, SmallVec<[_; 1]>, RandomState>::default();
         self.members().for_each(|(name, value)| groups.entry(name).or_default().push(value));
@@ -41,17 +41,14 @@ impl Node<'_> {
         for (number, (name, values)) in groups.iter().enumerate() {
             out.extend((number > 0).then_some(b','));
             quote(name, out);
+            let is_array = values.len() > 1;
+            out.push(b':');
+            out.extend(is_array.then_some(b'['));
             for (number, value) in values.iter().enumerate() {
-                out.extend_from_slice(if number > 0 {
-                    b","
-                } else if values.len() > 1 {
-                    b":["
-                } else {
-                    b":"
-                });
+                out.extend((number > 0).then_some(b','));
                 value.write_grouped(out);
             }
-            out.extend((values.len() > 1).then_some(b']'));
+            out.extend(is_array.then_some(b']'));
         }
         out.push(b'}');
     }
